@@ -1,0 +1,52 @@
+"""The seams between the captioner, a kind of model, and the library that runs it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cliptell.results import Word
+from cliptell.video.clip import Clip, Sampling
+
+
+@dataclass(frozen=True, eq=False)
+class Description:
+    """What a model says of one clip."""
+
+    text: str
+    confidence: float | None = None
+    embeddings: NDArray[np.float32] | None = None
+    """(frames, width): one row for each of the clip's frames."""
+    words: tuple[Word, ...] = ()
+    error: str | None = None
+    """Why this clip alone has no text, such as an endpoint that kept failing."""
+
+
+class Describer(Protocol):
+    """Turns frames into sentences: a trained cliptell model, or a vision-language model."""
+
+    @property
+    def name(self) -> str:
+        """The `model` of result rows."""
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes whenever captions might: with the weights, profile, beam or prompt."""
+
+    @property
+    def sampling(self) -> Sampling:
+        """The frames that `describe` expects."""
+
+    @property
+    def embedding_space(self) -> tuple[str, str] | None:
+        """The Hub name and revision of the encoder behind `Description.embeddings`."""
+
+    def describe(self, clips: Sequence[Clip], *, explain: bool = False) -> list[Description]:
+        """One description for each clip, whatever the other clips are."""
+
+
+class FrameEncoder(Protocol):
+    def embed(self, clip: Clip) -> NDArray[np.float32]:
+        """(frames, width) features, one row for each of the clip's frames."""

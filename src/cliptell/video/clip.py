@@ -1,0 +1,45 @@
+"""What to sample from a video, and what comes back."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Pixels = NDArray[np.uint8]
+Span = tuple[float, float]
+"""Start and end, in seconds from the first displayed frame."""
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """One frame from each of several equal parts of a span."""
+
+    frames: int = 12
+    """The number of parts; with `rate`, the most."""
+    size: int = 224
+    """The side of the square that frames are resized to, as Pillow's bicubic filter does it."""
+    keep_aspect: bool = False
+    """Keep the displayed shape instead, shrunk to at most `size` on its longer side."""
+    rate: float | None = None
+    """Parts a second, for models that look at more of a longer video."""
+    seed: int | None = None
+    """Take a random frame of each part, for training, rather than the middle one."""
+    window: int = 0
+    """Also return this many consecutive frames around each, with the edges repeated."""
+
+
+@dataclass(frozen=True, eq=False)
+class Clip:
+    """Upright RGB frames from one span. A span with too few frames repeats some."""
+
+    start: float
+    end: float
+    times: tuple[float, ...]
+    """When each frame comes on display; a repeated frame has the same time."""
+    frames: Pixels
+    """(frames, height, width, 3)."""
+    duration: float
+    """Of the whole video."""
+    warnings: tuple[str, ...] = ()
+    windows: Pixels | None = None
+    """(frames, window, height, width, 3), where `Sampling.window` asks for it."""
