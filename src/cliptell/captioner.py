@@ -1,0 +1,209 @@
+"""The one way to caption a file: the command line, the server and Ray all come through here."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from typing import TYPE_CHECKING, Self
+
+from cliptell.decoding import Decoders, decoding_task
+from cliptell.errors import InputError, UsageError
+from cliptell.results import Result, Segment
+from cliptell.runtimes.options import ModelOptions
+
+if TYPE_CHECKING:
+    from cliptell.runtimes.protocols import Describer, Description
+    from cliptell.video.clip import Clip, Span
+    from cliptell.video.shots import Shot
+
+_BATCH = 4
+"""Clips a call. More gains little, and keeps finished rows waiting."""
+
+
+class Captioner:
+    """Says what happens in videos and images.
+
+    Files are decoded in child processes, which end with `close`, with a `with` block, or when
+    the captioner is dropped. Threads may share one captioner.
+    """
+
+    def __init__(self, describer: Describer, decoders: Decoders | None = None) -> None:
+        self.describer = describer
+        self._decoders = decoders or Decoders()
+
+    @classmethod
+    def from_pretrained(
+        cls,
+        model: str | os.PathLike[str] = ModelOptions.model,
+        *,
+        profile: str = ModelOptions.profile,
+        runtime: str = ModelOptions.runtime,
+        device: str = ModelOptions.device,
+        beam: int | None = None,
+        frames: int | None = None,
+        threads: int | None = None,
+        prompt: str | None = None,
+        endpoint: str | None = None,
+        timeout: float | None = None,
+    ) -> Self:
+        """Load a bundled model, a folder or a Hub id. The options are the command line's."""
+        from cliptell.runtimes.loading import load_describer
+
+        options = ModelOptions(
+            model=os.fspath(model),
+            profile=profile,
+            runtime=runtime,
+            device=device,
+            beam=beam,
+            frames=frames,
+            threads=threads,
+            prompt=prompt,
+            endpoint=endpoint,
+        )
+        return cls(load_describer(options), Decoders(timeout))
+
+    @property
+    def name(self) -> str:
+        """The `model` of every result."""
+        return self.describer.name
+
+    def caption(
+        self,
+        video: str | os.PathLike[str],
+        *,
+        timeline: bool = False,
+        explain: bool = False,
+        span: Span | None = None,
+    ) -> Result:
+        """Caption one file, or the `span` of it in seconds. Raises `InputError` for a bad file.
+
+        With `timeline` there is a segment for each shot, and the result's caption is the one
+        that is on screen longest. `explain` fills each segment's `words`.
+        """
+        if timeline and span:
+            raise UsageError("a timeline covers the whole video, so it cannot take a span")
+        *_, result = self._stream(os.fspath(video), timeline, explain, span)
+        assert isinstance(result, Result)
+        return result
+
+    def stream(
+        self, video: str | os.PathLike[str], *, timeline: bool = True, explain: bool = False
+    ) -> Generator[Segment | Result, None, None]:
+        """Each segment as soon as it is known, then the result. Closing it stops the work."""
+        return self._stream(os.fspath(video), timeline, explain, None)
+
+    def caption_many(
+        self, videos: Iterable[str | os.PathLike[str]], *, timeline: bool = False
+    ) -> Generator[Result, None, None]:
+        """One result for each file, lazily and in order. A bad file gives one with an `error`."""
+        if isinstance(videos, str | os.PathLike):
+            raise UsageError("caption_many takes a list of paths; for one file, use caption")
+        sampling = self.describer.sampling
+        tasks = (decoding_task(os.fspath(video), sampling, timeline) for video in videos)
+        batch: list[tuple[str, Clip | Result]] = []
+        with closing(self._decoders.run(tasks)) as decoded:
+            for task, worker in decoded:
+                # A batch is what has been decoded already: the model never waits to fill one.
+                if batch and not worker.ready:
+                    yield from self._flush(batch)
+                try:
+                    with closing(worker.collect()) as parts:
+                        if timeline:
+                            *_, outcome = self._timeline(task.path, parts, explain=False)
+                        else:
+                            (outcome,) = parts
+                except InputError as error:
+                    outcome = self._failure(task.path, error.cause)
+                assert not isinstance(outcome, Segment)
+                batch.append((task.path, outcome))
+                if timeline or len(batch) == _BATCH:
+                    yield from self._flush(batch)
+            yield from self._flush(batch)
+
+    def close(self) -> None:
+        """End the decoding processes. They start again if needed."""
+        self._decoders.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def _stream(
+        self, file: str, timeline: bool, explain: bool, span: Span | None
+    ) -> Generator[Segment | Result, None, None]:
+        task = decoding_task(file, self.describer.sampling, timeline, span)
+        with closing(self._decoders.run([task])) as decoded:
+            _, worker = next(decoded)
+            with closing(worker.collect()) as parts:
+                if timeline:
+                    yield from self._timeline(file, parts, explain)
+                    return
+                (clip,) = parts
+        (description,) = self.describer.describe([clip], explain=explain)
+        if description.error:
+            raise InputError(file, description.error)
+        result = self._result(file, clip, description)
+        yield from (*result.segments, result)
+
+    def _flush(self, batch: list[tuple[str, Clip | Result]]) -> list[Result]:
+        """Empty `batch`, describing its clips in one call."""
+        clips = [item for _, item in batch if not isinstance(item, Result)]
+        descriptions = iter(self.describer.describe(clips) if clips else ())
+        results = [
+            item if isinstance(item, Result) else self._result(file, item, next(descriptions))
+            for file, item in batch
+        ]
+        batch.clear()
+        return results
+
+    def _result(self, file: str, clip: Clip, said: Description) -> Result:
+        if said.error:
+            return self._failure(file, said.error)
+        segment = Segment(
+            clip.start,
+            clip.end,
+            said.text,
+            said.confidence,
+            clip.times,
+            said.words,
+            said.embeddings,
+        )
+        return Result(file, clip.duration, said.text, (segment,), self.name, clip.warnings)
+
+    def _failure(self, file: str, cause: str) -> Result:
+        return Result.failed(file, self.name, f"{file}: {cause}")
+
+    def _timeline(
+        self, file: str, shots: Iterable[Shot], explain: bool
+    ) -> Iterator[Segment | Result]:
+        from cliptell.timeline import caption_shots
+
+        warnings: dict[str, None] = {}
+        duration = 0.0
+
+        def noted() -> Iterator[Shot]:
+            nonlocal duration
+            for shot in shots:
+                warnings.update(dict.fromkeys(shot.clip.warnings))
+                duration = shot.clip.duration
+                yield shot
+
+        segments = []
+        for segment in caption_shots(noted(), self.describer, explain=explain):
+            segments.append(segment)
+            yield segment
+        yield Result(
+            file, duration, _main_caption(segments), tuple(segments), self.name, tuple(warnings)
+        )
+
+
+def _main_caption(segments: Sequence[Segment]) -> str:
+    """The caption that is on screen longest in all."""
+    seconds: Counter[str] = Counter()
+    for segment in segments:
+        seconds[segment.text] += round(1000 * (segment.end - segment.start))
+    return seconds.most_common(1)[0][0]

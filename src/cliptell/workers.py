@@ -1,0 +1,223 @@
+"""A process that reads files for us, so that a stall or a native crash costs one file.
+
+It is a plain child interpreter rather than `multiprocessing`, which would import the user's
+script again and so needs a `__main__` guard. Only our own pickles cross its two pipes.
+"""
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+import weakref
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import Enum, auto
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import IO, Any
+
+from cliptell.errors import CliptellError, InputError
+
+_MESSAGES_AHEAD = 8
+_TICK = 0.25
+
+
+@dataclass(frozen=True)
+class Task:
+    """A call of `function(path, *arguments)`, which yields results and must be importable."""
+
+    function: Callable[..., Iterable[Any]]
+    path: str
+    arguments: tuple[object, ...] = ()
+
+
+class _Signal(Enum):
+    FINISHED = auto()
+    CRASHED = auto()
+    STALLED = auto()
+
+
+class Worker:
+    """Runs tasks in order, a little ahead of the one thread that collects their results."""
+
+    def __init__(self, timeout: float | None = None) -> None:
+        """`timeout` is the seconds to wait for one result; by default it grows with the file."""
+        self._timeout = timeout
+        self._tasks: deque[tuple[Task, str]] = deque()
+        self._process: _Process | None = None
+
+    @property
+    def tasks(self) -> list[Task]:
+        """Submitted and not yet collected."""
+        return [task for task, _ in self._tasks]
+
+    @property
+    def ready(self) -> bool:
+        """Whether the oldest task has something to collect."""
+        return self._process is not None and not self._process.messages.empty()
+
+    def start(self) -> None:
+        """Start the process, unless it runs, and hand it the tasks that are waiting."""
+        if self._process is None:
+            self._process = _Process()
+            for request in self._tasks:
+                self._process.send(request)
+
+    def submit(self, task: Task) -> None:
+        if not self._tasks and self._process and not self._process.alive:
+            self._stop()
+        self.start()
+        assert self._process
+        self._tasks.append((task, os.getcwd()))  # noqa: PTH109
+        self._process.send(self._tasks[-1])
+
+    def collect(self) -> Generator[Any, None, None]:
+        """The oldest task's results. Closing the generator early cancels the task."""
+        path = self._tasks[0][0].path
+        patience = self._timeout or _default_timeout(path)
+        seen = delivered = 0
+        retried = settled = False
+        try:
+            while True:
+                self.start()
+                assert self._process
+                message = self._process.receive(patience)
+                if message is _Signal.FINISHED:
+                    settled = True
+                    return
+                if isinstance(message, CliptellError):
+                    settled = True
+                    raise message
+                if message is _Signal.STALLED:
+                    raise InputError(path, f"the decoder timed out after {patience:g} s")
+                if message is _Signal.CRASHED:
+                    status = self._stop()
+                    if retried:
+                        raise InputError(path, f"the decoder crashed ({_explain(status)})")
+                    # The file may be innocent: the system kills processes too.
+                    retried, seen = True, 0
+                elif (seen := seen + 1) > delivered:
+                    delivered = seen
+                    yield message
+        finally:
+            if self._tasks:
+                self._tasks.popleft()
+            if not settled:
+                self._stop()
+
+    def close(self) -> None:
+        """Drop all tasks and end the process. The next task starts another."""
+        self._tasks.clear()
+        self._stop()
+
+    def _stop(self) -> int | None:
+        process, self._process = self._process, None
+        return process.stop() if process else None
+
+
+class _Process:
+    def __init__(self) -> None:
+        self._child = subprocess.Popen(
+            [sys.executable, "-P", "-c", f"from {__name__} import _serve; _serve()"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env=os.environ
+            | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "OPENBLAS_NUM_THREADS": "1"},
+            process_group=0,  # Ctrl-C is for the parent, which decides what happens to us.
+        )
+        self.messages: SimpleQueue[object] = SimpleQueue()
+        self._room = threading.Semaphore(_MESSAGES_AHEAD)
+        relay = (self._child.stdout, self.messages, self._room)
+        threading.Thread(target=_relay, args=relay, daemon=True).start()
+        self.stop = weakref.finalize(self, _kill, self._child, self._room, os.getpid())
+
+    @property
+    def alive(self) -> bool:
+        # False in a fork too, which cannot wait for its parent's child, and so starts its own.
+        return self._child.poll() is None
+
+    def send(self, request: object) -> None:
+        assert self._child.stdin
+        with suppress(OSError):  # If it has died, `receive` will say so.
+            self._child.stdin.write(pickle.dumps(request))
+            self._child.stdin.flush()
+
+    def receive(self, patience: float) -> object:
+        # Ticks are counted, not the clock, so that a suspended job or laptop is not a stall.
+        for _ in range(max(1, round(patience / _TICK))):
+            with suppress(Empty):
+                message = self.messages.get(timeout=_TICK)
+                self._room.release()
+                return message
+        return _Signal.STALLED
+
+
+def _relay(stream: IO[bytes], messages: SimpleQueue[object], room: threading.Semaphore) -> None:
+    with stream, suppress(Exception):
+        while room.acquire():
+            messages.put(pickle.load(stream))
+    messages.put(_Signal.CRASHED)
+
+
+def _kill(child: subprocess.Popen[bytes], room: threading.Semaphore, owner: int) -> int | None:
+    if os.getpid() != owner:
+        return None
+    child.kill()
+    room.release(1000)  # Lets the relay read to the end of the pipe.
+    assert child.stdin
+    with suppress(OSError):
+        child.stdin.close()
+    with suppress(subprocess.TimeoutExpired):  # A read from a dead mount cannot be killed.
+        return child.wait(timeout=5)
+    return None
+
+
+def _default_timeout(path: str) -> float:
+    """A minute, and the time that a slow disk needs to read the file."""
+    try:
+        return 60 + Path(path).stat().st_size // 2_000_000
+    except (OSError, ValueError):
+        return 60
+
+
+def _explain(status: int | None) -> str:
+    if status is not None and status < 0:
+        return signal.strsignal(-status) or f"signal {-status}"
+    return f"exit status {status}"
+
+
+def _serve() -> None:
+    """The child's whole life."""
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # Whatever a library prints must stay out of the pipe.
+    requests: SimpleQueue[tuple[Task, str]] = SimpleQueue()
+
+    def listen() -> None:
+        try:
+            while True:
+                requests.put(pickle.load(sys.stdin.buffer))
+        finally:
+            os._exit(1)  # The parent has gone, perhaps while a task is stuck.
+
+    def reply(message: object) -> None:
+        pickle.dump(message, replies, protocol=5)
+        replies.flush()
+
+    threading.Thread(target=listen, daemon=True).start()
+    while True:
+        task, folder = requests.get()
+        try:
+            os.chdir(folder)
+            for result in task.function(task.path, *task.arguments):
+                reply(result)
+        except CliptellError as error:
+            reply(error)
+        except Exception as error:
+            reply(InputError(task.path, f"cannot be decoded: {type(error).__name__}: {error}"))
+        else:
+            reply(_Signal.FINISHED)

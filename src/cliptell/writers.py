@@ -1,0 +1,143 @@
+"""Results as text, JSONL, CSV, WebVTT and SRT. Whatever a name or caption holds stays text."""
+
+import csv
+import html
+import io
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
+from typing import TextIO
+
+from cliptell.errors import UsageError
+from cliptell.results import Result, Segment
+
+FORMATS = ("text", "jsonl", "csv", "vtt", "srt")
+SUBTITLES = ("vtt", "srt")
+"""The formats that describe exactly one video."""
+CSV_COLUMNS = (
+    "file",
+    "start",
+    "end",
+    "caption",
+    "confidence",
+    "duration",
+    "model",
+    "warnings",
+    "error",
+)
+
+# Apostrophes are included so that `from_cell` can tell ours from the text's own.
+_FORMULA = re.compile(r"'*(?:[\t\r\n]|\s*[=+\-@])")
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+
+
+def write(results: Iterable[Result], stream: TextIO, format: str) -> None:
+    """Write each result as it comes. Text names the files only when there are several."""
+    if format not in FORMATS:
+        raise UsageError(f"unknown format {format!r}; choose from {', '.join(FORMATS)}")
+    named = False
+    if format == "text" or format in SUBTITLES:
+        rest = iter(results)
+        first = list(islice(rest, 2))
+        named, results = len(first) > 1, chain(first, rest)
+    if named and format in SUBTITLES:
+        raise UsageError(f"a {format} file describes one video; use --sidecar for several")
+    stream.write(header(format))
+    for result in results:
+        stream.write(render(result, format, named=named))
+        stream.flush()
+
+
+def header(format: str) -> str:
+    """What a file of this format holds before its first result."""
+    return {"csv": ",".join(CSV_COLUMNS) + "\n", "vtt": "WEBVTT\n\n"}.get(format, "")
+
+
+def render(result: Result, format: str, *, named: bool = False) -> str:
+    """One result, as whole lines. Only JSONL and CSV have a place for a failure."""
+    if format == "jsonl":
+        lines = _jsonl(result)
+    elif format == "csv":
+        lines = _csv(result)
+    elif format == "vtt":
+        lines = _cues(result, ".", lambda text: html.escape(text, quote=False))
+    elif format == "srt":
+        lines = _cues(result, ",", _without_markup)
+    else:
+        lines = _text(result, named)
+    return encodable("".join(lines))
+
+
+def one_line(text: str) -> str:
+    return " ".join(_CONTROL.sub(" ", text).split())
+
+
+def shown(name: str) -> str:
+    """A file name for a terminal, with its control characters escaped."""
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], encodable(name))
+
+
+def encodable(text: str) -> str:
+    r"""Escape the bytes of a file name that are not UTF-8, as `\udce9`. JSON reads them back."""
+    return text.encode("utf-8", "backslashreplace").decode("utf-8")
+
+
+def timestamp(seconds: float, separator: str = ".") -> str:
+    """Such as 01:02:03.456."""
+    whole, milliseconds = divmod(round(round(seconds, 3) * 1000), 1000)
+    return f"{whole // 3600:02}:{whole // 60 % 60:02}:{whole % 60:02}{separator}{milliseconds:03}"
+
+
+def to_cell(text: str) -> str:
+    """Put an apostrophe before what a spreadsheet would run as a formula."""
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def from_cell(cell: str) -> str:
+    """The inverse of `to_cell`."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def _text(result: Result, named: bool) -> Iterator[str]:
+    name = f"{shown(result.file)}: " if named else ""
+    for segment in result.segments:
+        times = f"[{timestamp(segment.start)} --> {timestamp(segment.end)}] "
+        yield f"{name}{times if len(result.segments) > 1 else ''}{one_line(segment.text)}\n"
+
+
+def _jsonl(result: Result) -> Iterator[str]:
+    line = json.dumps(result.to_row(), ensure_ascii=False)
+    # JSON allows U+2028 and its kin as they are, but many readers break lines at them.
+    yield _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", line) + "\n"
+
+
+def _csv(result: Result) -> Iterator[str]:
+    row = result.to_row()
+    row["warnings"] = "; ".join(result.warnings)
+    for segment in row["segments"] or [{}]:
+        cells = row | segment | {"caption": segment.get("text")}
+        values = (cells.get(column) for column in CSV_COLUMNS)
+        line = io.StringIO()
+        # The default terminator makes the writer quote both kinds of line break.
+        csv.writer(line).writerow(to_cell(v) if isinstance(v, str) else v for v in values)
+        yield line.getvalue().removesuffix("\r\n") + "\n"
+
+
+def _cues(result: Result, separator: str, escape: Callable[[str], str]) -> Iterator[str]:
+    spoken = (segment for segment in result.segments if one_line(segment.text))
+    for number, segment in enumerate(spoken, start=1):
+        yield f"{number}\n{_timing(segment, separator)}\n{escape(one_line(segment.text))}\n\n"
+
+
+def _timing(segment: Segment, separator: str) -> str:
+    # A still image lasts no time, and players drop a cue that does not.
+    end = segment.end if round(segment.end, 3) > round(segment.start, 3) else segment.start + 1
+    return f"{timestamp(segment.start, separator)} --> {timestamp(end, separator)}"
+
+
+def _without_markup(text: str) -> str:
+    """SRT has no escapes, so tags, overrides and arrows become look-alikes that do nothing."""
+    text = re.sub(r"<(?=[/\w])", "\N{FULLWIDTH LESS-THAN SIGN}", text)
+    text = text.replace("{\\", "\N{FULLWIDTH LEFT CURLY BRACKET}\\")
+    return text.replace("-->", "\N{RIGHTWARDS ARROW}")
