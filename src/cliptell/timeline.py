@@ -1,0 +1,131 @@
+"""From shots to the cues of a timeline: one for each thing that there is to say."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cliptell.errors import CliptellError
+from cliptell.results import Segment
+from cliptell.runtimes.protocols import Describer, Description
+from cliptell.video.shots import Shot
+
+_BATCH = 4  # shots described at once; more would only delay the first cue
+_MOST_FRAMES = 512  # whose times and embeddings a cue keeps, however long it grows
+_FILLER = frozenset({"a", "an", "the", "some", "is", "are", "there"})
+
+
+class DescriptionError(CliptellError):
+    """The model failed on one shot, so the timeline would have a hole."""
+
+
+def caption_shots(
+    shots: Iterable[Shot], describer: Describer, *, explain: bool = False
+) -> Iterator[Segment]:
+    """Lazily, segments that cover the same time as `shots`.
+
+    The model sees no blank shot and none that repeats a picture. Neighbours become one segment
+    when they say the same thing and no cut lies between them.
+    """
+    cue: _Cue | None = None
+    for shot, said in _describe(shots, describer, explain):
+        if cue is not None and said is None:
+            cue.hold(shot)
+        elif cue is not None and said is not None and cue.agrees_with(shot, said):
+            cue.add(shot, said)
+        elif said is not None:
+            if cue is not None:
+                yield cue.segment()
+            cue = _Cue(shot, said)
+    if cue is not None:
+        yield cue.segment()
+
+
+def blank_caption(colour: str) -> str:
+    return "A black screen." if colour == "black" else f"A blank {colour} screen."
+
+
+def _describe(
+    shots: Iterable[Shot], describer: Describer, explain: bool
+) -> Iterator[tuple[Shot, Description | None]]:
+    """Each shot with its description, or with None if the one before still holds."""
+    for batch in _batches(shots):
+        clips = [shot.clip for shot in batch if not (shot.blank or shot.repeats)]
+        descriptions = iter(describer.describe(clips, explain=explain) if clips else ())
+        for shot in batch:
+            if shot.blank:
+                yield shot, Description(blank_caption(shot.blank))
+            elif shot.repeats:
+                yield shot, None
+            elif (said := next(descriptions)).error:
+                raise DescriptionError(f"at {shot.clip.start:.1f} s: {said.error}")
+            else:
+                yield shot, said
+
+
+def _batches(shots: Iterable[Shot]) -> Iterator[list[Shot]]:
+    batch: list[Shot] = []
+    for shot in shots:
+        batch.append(shot)
+        if len(batch) == _BATCH:
+            yield batch
+            batch = []
+    if batch:
+        yield batch
+
+
+def _gist(text: str) -> list[str]:
+    return [word for word in re.findall(r"\w+", text.casefold()) if word not in _FILLER]
+
+
+class _Cue:
+    """A segment that may still grow. Its words are those of its first shot."""
+
+    def __init__(self, shot: Shot, said: Description) -> None:
+        self._said = said
+        self._blank = shot.blank
+        self._start = self._end = shot.clip.start
+        self._confidence = self._seconds = 0.0
+        self._kept: list[tuple[tuple[float, ...], NDArray[np.float32] | None]] = []
+        self._count = 0
+        self._stride = 1
+        self.add(shot, said)
+
+    def agrees_with(self, shot: Shot, said: Description) -> bool:
+        if self._blank or shot.blank:
+            return self._blank == shot.blank
+        return shot.continues and _gist(said.text) == _gist(self._said.text)
+
+    def hold(self, shot: Shot) -> None:
+        self._end = shot.clip.end
+
+    def add(self, shot: Shot, said: Description) -> None:
+        self.hold(shot)
+        if said.confidence is not None:
+            seconds = shot.clip.end - shot.clip.start
+            self._confidence += said.confidence * seconds
+            self._seconds += seconds
+        if not shot.blank and self._count % self._stride == 0:
+            self._kept.append((shot.clip.times, said.embeddings))
+            if sum(len(times) for times, _ in self._kept) > _MOST_FRAMES:
+                self._kept = self._kept[::2]
+                self._stride *= 2
+        self._count += 1
+
+    def segment(self) -> Segment:
+        times = tuple(time for part, _ in self._kept for time in part)
+        rows = [embeddings for _, embeddings in self._kept if embeddings is not None]
+        return Segment(
+            start=self._start,
+            end=self._end,
+            text=self._said.text,
+            confidence=self._confidence / self._seconds if self._seconds else None,
+            frame_times=times,
+            words=tuple(
+                replace(word, frames=word.frames + (0.0,) * (len(times) - len(word.frames)))
+                for word in self._said.words
+            ),
+            embeddings=np.concatenate(rows) if rows else None,
+        )
