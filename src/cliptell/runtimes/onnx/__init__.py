@@ -1,0 +1,1 @@
+"""The CPU runtime: ONNX graphs written from safetensors on first use, with no torch."""
