@@ -1,8 +1,20 @@
-"""The field's caption metrics, and a few that they miss. Nothing here needs torch."""
+"""The field's caption metrics, and a few for what they miss. Nothing here needs torch."""
 
 from cliptell.metrics.cider import CiderD
 from cliptell.metrics.identify import identified
+from cliptell.metrics.scores import Difference, Scores, compare
+from cliptell.metrics.scoring import score
 from cliptell.metrics.tokens import tokenize
 from cliptell.metrics.wording import claims_sound, dangling
 
-__all__ = ["CiderD", "claims_sound", "dangling", "identified", "tokenize"]
+__all__ = [
+    "CiderD",
+    "Difference",
+    "Scores",
+    "claims_sound",
+    "compare",
+    "dangling",
+    "identified",
+    "score",
+    "tokenize",
+]

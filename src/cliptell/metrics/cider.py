@@ -40,7 +40,6 @@ class CiderD:
     ) -> None:
         self._ending = [_END] if end_marker else []
         self._numbers = {clip: number for number, clip in enumerate(references)}
-        check_references(references)
         counts = count_references(references, self._ending)
         corpus = counts if idf_from is None else count_references(idf_from, self._ending)
         self._vectors = TfIdfVectors(counts, corpus)
@@ -73,6 +72,7 @@ def check_references(references: References) -> None:
 
 
 def count_references(references: References, ending: Sequence[str] = ()) -> ReferenceCounts:
+    check_references(references)
     return ReferenceCounts(
         [[[*tokenize(text), *ending] for text in texts] for texts in references.values()]
     )

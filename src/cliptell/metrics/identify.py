@@ -1,16 +1,20 @@
 """How often a caption picks out its own clip. CIDEr rewards a safe sentence; this does not."""
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import chain, count, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cliptell.metrics.cider import References
+from cliptell.metrics.ngrams import Floats, Integers
 
 _WORD = re.compile(r"[a-z0-9]+")
 # Two clips with the same references must tie, whatever order their sums were taken in.
 _ROUNDING = 1e-12
+_RIVALS_AT_ONCE = 4096
 
 
 def identified(captions: Mapping[str, str], references: References) -> float:
@@ -18,8 +22,10 @@ def identified(captions: Mapping[str, str], references: References) -> float:
 
     It falls as clips are added, so compare systems on the same clips only.
     """
+    if not captions:
+        return 0.0
     hits = identifies(list(captions.values()), [references[clip] for clip in captions])
-    return 100 * float(hits.mean()) if len(hits) else 0.0
+    return 100 * float(hits.mean())
 
 
 def identifies(captions: Sequence[str], references: Sequence[Sequence[str]]) -> NDArray[np.bool_]:
@@ -28,36 +34,67 @@ def identifies(captions: Sequence[str], references: Sequence[Sequence[str]]) -> 
     A clip's last reference is left out of its bag, unless it is the only one, so that it can be
     scored as a person's caption on equal terms.
     """
-    clips = len(captions)
-    numbers: dict[str, int] = {}
-    keys = [
-        numbers.setdefault(word, len(numbers)) * clips + clip
-        for clip, texts in enumerate(references)
-        for word in _WORD.findall(" ".join(texts[:-1] or texts).lower())
+    numbers: dict[str, int] = defaultdict(count().__next__)
+    bags = [
+        list(map(numbers.__getitem__, _WORD.findall(" ".join(texts[:-1] or texts).lower())))
+        for texts in references
     ]
-    hits = np.zeros(clips, dtype=bool)
-    if not keys:
-        return hits
-    entries, counts = np.unique(keys, return_counts=True)
-    words, owners = np.divmod(entries, clips)
-    spread = np.bincount(words)
-    idf = np.log(clips / spread)[words]
-    norms = np.sqrt(np.bincount(owners, (counts * idf) ** 2))
-    weights = counts * idf**2 / np.where(norms > 0, norms, 1.0)[owners]
-    ends = spread.cumsum()
+    queries = [
+        sorted({numbers[word] for word in _WORD.findall(caption.lower()) if word in numbers})
+        for caption in captions
+    ]
+    words, clips, counts = _entries(bags)
+    idf = np.log(len(bags) / np.bincount(words))[words]
+    norms = np.sqrt(np.bincount(clips, (counts * idf) ** 2))
+    weights = counts * idf**2 / np.where(norms > 0, norms, 1.0)[clips]
 
-    # Most of a caption is words such as "a" and "man", for which a whole row is faster to add.
-    rows: dict[int, NDArray[np.float64]] = {}
-    for clip, caption in enumerate(captions):
-        nearness = np.zeros(clips)
-        for word in sorted({numbers[w] for w in _WORD.findall(caption.lower()) if w in numbers}):
-            holders = slice(ends[word] - spread[word], ends[word])
-            if 8 * spread[word] < clips:
-                nearness[owners[holders]] += weights[holders]
-                continue
-            if word not in rows:
-                rows[word] = np.bincount(owners[holders], weights[holders], clips).astype(float)
-            nearness += rows[word]
-        own, nearness[clip] = nearness[clip], 0.0
-        hits[clip] = own > nearness.max() * (1 + _ROUNDING)
+    asked_words, asked_clips, _ = _entries(queries)
+    shared = np.isin(words * len(bags) + clips, asked_words * len(bags) + asked_clips)
+    own = np.bincount(clips[shared], weights[shared], len(bags)) * (1 - _ROUNDING)
+
+    # One nearer rival is enough, and most captions meet it early, so few see every clip.
+    hits = own > 0
+    for first in range(0, len(bags), _RIVALS_AT_ONCE):
+        among = (first <= clips) & (clips < first + _RIVALS_AT_ONCE)
+        size = min(_RIVALS_AT_ONCE, len(bags) - first)
+        rivals = _Rivals(words[among], clips[among] - first, weights[among], size, len(numbers))
+        for clip in np.flatnonzero(hits).tolist():
+            nearness = rivals.nearness(queries[clip])
+            if first <= clip < first + size:
+                nearness[clip - first] = 0
+            hits[clip] = own[clip] > nearness.max()
     return hits
+
+
+def _entries(bags: Sequence[Sequence[int]]) -> tuple[Integers, Integers, Integers]:
+    """Word, clip and count, sorted by word."""
+    clips = np.arange(len(bags)).repeat([len(bag) for bag in bags])
+    keys = np.fromiter(chain.from_iterable(bags), np.int64) * len(bags) + clips
+    keys, counts = np.unique(keys, return_counts=True)
+    return keys // len(bags), keys % len(bags), counts
+
+
+class _Rivals:
+    """An inverted index of `size` clips."""
+
+    def __init__(
+        self, words: Integers, clips: Integers, weights: Floats, size: int, vocabulary: int
+    ) -> None:
+        self._clips, self._weights, self._size = clips, weights, size
+        self._bounds = words.searchsorted(np.arange(vocabulary + 1)).tolist()
+        # Most of a caption is words such as "a" and "man", for which a whole row is faster to add.
+        self._rows = {
+            word: np.bincount(clips[start:end], weights[start:end], size)
+            for word, (start, end) in enumerate(pairwise(self._bounds))
+            if 16 * (end - start) > size
+        }
+
+    def nearness(self, words: Sequence[int]) -> Floats:
+        total = np.zeros(self._size)
+        for word in words:
+            if word in self._rows:
+                total += self._rows[word]
+            else:
+                holders = slice(self._bounds[word], self._bounds[word + 1])
+                total[self._clips[holders]] += self._weights[holders]
+        return total

@@ -9,10 +9,8 @@ from cliptell.metrics.treebank import rules
 # No rule sees further ahead than this, which keeps the time linear in any text.
 _LONGEST_TOKEN = 200
 # Where a token can depend on what follows a space: "1 1/2", "<a href>", "no. 5", "plan B. The".
-_CROSSES_SPACES = re.compile(r"[\d)][ \xa0]\d|<|\.\s+\S|\.(?<![^\W\d]{2}\.)(?<=[A-Za-z]\.)")
-_PLAIN_WORD = re.compile(
-    r"(?!(?i:cannot|gonna|wanna|gotta|lemme|gimme)\b)([A-Za-z]++)(?:,?\s|(?<=[a-z]{8})\.\s)"
-)
+_CROSSES_SPACES = re.compile(r"[\d).<](?:(?<=<)|(?<=\b[A-Za-z]\.)|(?<=\.)\s+\S|[ \xa0]\d)")
+_PLAIN_WORD = re.compile(r"(?!(?i:cannot|gonna|wanna|gotta|lemme|gimme)\b)([A-Za-z]++),?\s")
 _NOT_SPACE = re.compile(r"\S")
 
 

@@ -96,6 +96,7 @@ _ELISIONS = "|".join(
         rf"{_APOSTROPHE}(?i:n{_APOSTROPHE}?|em|[2-9]0s|till?|cause)",
         rf"(?i:dunkin|somethin|ol|[ldj]){_APOSTROPHE}",
         _any_case("cont'd. nor'easter c'mon e'er s'mores ev'ry li'l nat'l"),
+        rf"(?i:cap{_APOSTROPHE}n|c{_APOSTROPHE}est)",
     ]
 )
 
@@ -160,7 +161,8 @@ def rules() -> tuple[Rule, ...]:
         # Words that keep their apostrophe.
         (_ELISIONS, _same),
         (rf"[A-HJ-XZn]{_TICK}{_PLAIN_LETTER}{{2,}}|[oO]{_TICK}[oO]", _same),
-        (rf"{_PLAIN_LETTER}++(?<=.[aeiouyAEIOUY]){_TICK}[aeiouA-Z]{_PLAIN_LETTER}*", _same),
+        (rf"{_PLAIN_LETTER}+[aeiouyAEIOUY]{_TICK}[aeiouA-Z]{_PLAIN_LETTER}*", _same),
+        (rf"(?P<token>{_APOSTROPHE}[0-9]{{2}})\s", _same),
         (rf"(?P<token>[yY]{_APOSTROPHE}){_PLAIN_LETTER}", _same),
         (rf"(?P<token>{_CLITIC}|{_NOT})[^A-Za-z]", _straight),
         # The web.
@@ -190,6 +192,7 @@ def rules() -> tuple[Rule, ...]:
         # Compounds.
         (_HYPHENATED, _without_soft_hyphens),
         (_COMPOUND, _same),
+        (_any_case("anti- pro- s&p-500 s&ls"), _same),
         (rf"{_SLASH_PART}(?:\\?/{_SLASH_PART}){{1,2}}", _same),
         (_FIRM, lambda text: text.replace("&amp;", "&")),
         # Emoticons.

@@ -1,0 +1,39 @@
+"""How far a score would move on another draw of clips (Koehn, 2004)."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from cliptell.metrics.measure import Measure
+from cliptell.metrics.ngrams import Floats
+
+RESAMPLES = 1000
+_SEED = 0
+_AT_ONCE = 50
+
+
+def resample(measures: Mapping[str, Measure], clips: int) -> dict[str, Floats]:
+    """Each measure on the same `RESAMPLES` draws with replacement.
+
+    The draws depend on `clips` alone, so two systems' results pair up one to one.
+    """
+    rng = np.random.default_rng(_SEED)
+    parts: dict[str, list[Floats]] = {name: [] for name in measures}
+    for _ in range(RESAMPLES // _AT_ONCE):
+        picks = rng.integers(clips, size=(_AT_ONCE, clips))
+        draws = np.array([np.bincount(row, minlength=clips) for row in picks], dtype=np.float64)
+        for name, measure in measures.items():
+            parts[name].append(measure.resampled(draws))
+    return {name: np.concatenate(scores) for name, scores in parts.items()}
+
+
+def interval(samples: Floats) -> tuple[float, float]:
+    """The middle 95%."""
+    low, high = np.percentile(samples, [2.5, 97.5])
+    return float(low), float(high)
+
+
+def p_value(differences: Floats) -> float:
+    """Two-sided: twice the share of resamples that fall on the rarer side of zero, or on it."""
+    rarer = min(np.count_nonzero(differences <= 0), np.count_nonzero(differences >= 0))
+    return min(1.0, 2 * (int(rarer) + 1) / (len(differences) + 1))
