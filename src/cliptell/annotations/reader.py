@@ -1,0 +1,120 @@
+"""Recognises an annotation file by its content, and reads it."""
+
+import os
+from collections import defaultdict
+from pathlib import Path
+
+from cliptell.annotations import documents, folders, msvd, sources, tables, workbooks
+from cliptell.annotations.dataset import Dataset, Example
+from cliptell.annotations.entries import Entry, gather
+from cliptell.annotations.names import Name, clip_id
+from cliptell.annotations.rows import RowReader
+from cliptell.annotations.sources import UnreadableError
+from cliptell.errors import InputError
+
+
+def read_annotations(path: str | os.PathLike[str]) -> Dataset:
+    """Read a file, gzipped or not, or a folder, in any format that cliptell knows.
+
+    Clips without a caption are left out, with a warning. Raises `InputError`.
+    """
+    return _read(Path(path), predictions=False)
+
+
+def read_predictions(
+    path: str | os.PathLike[str], references: Dataset | None = None
+) -> dict[str, str]:
+    """One caption for each clip, by id. An empty caption or a failed file gives "".
+
+    Given the `references`, a clip takes the id that they have for it, even where the two files
+    name it differently: by COCO number and by file name, say. Raises `InputError`.
+    """
+    index = _ReferenceIndex(references or Dataset(()))
+    predictions: dict[str, str] = {}
+    for example in _read(Path(path), predictions=True):
+        key = index.id_of(example)
+        if len(captions := {*example.captions, predictions.get(key, "")} - {""}) > 1:
+            raise InputError(
+                path,
+                f"has {len(captions)} captions for {key}, but a prediction is one caption a clip; "
+                "are these the references?",
+            )
+        predictions[key] = next(iter(captions), "")
+    return predictions
+
+
+def _read(path: Path, *, predictions: bool) -> Dataset:
+    if os.path.isdir(path):  # noqa: PTH112 - unlike Path.is_dir, it never raises
+        content: Dataset | list[Entry] = _read_folder(path, predictions)
+    else:
+        content = _read_file(path, predictions)
+        if isinstance(content, Dataset):
+            return content
+        if path.name.lower().startswith("metadata."):
+            content = [folders.placed(entry, Path()) for entry in content]
+        content = msvd.with_lists_beside(content, path)
+    assert isinstance(content, list)
+    dataset = gather(content, path, keep_empty=predictions)
+    if not dataset:
+        raise InputError(path, "holds no captions")
+    return dataset
+
+
+def _read_file(path: Path, predictions: bool) -> Dataset | list[Entry]:
+    reader = RowReader(predictions=predictions)
+    try:
+        data = sources.read_bytes(path)
+        if data.startswith(b"PK\x03\x04"):
+            content: Dataset | list[Entry] = list(workbooks.workbook_entries(data, reader))
+        else:
+            content = _read_text(sources.decode(data), reader)
+    except UnreadableError as error:
+        raise InputError(path, str(error)) from None
+    reader.report(path)
+    return content
+
+
+def _read_text(text: str, reader: RowReader) -> Dataset | list[Entry]:
+    if not sources.looks_like_json(text):
+        return list(tables.text_entries(text, reader))
+    values = sources.json_values(text)
+    return documents.saved_dataset(values) or list(documents.json_entries(values, reader))
+
+
+def _read_folder(folder: Path, predictions: bool) -> list[Entry]:
+    entries: list[Entry] = []
+    for table in folders.metadata_files(folder):
+        content = _read_file(table, predictions)
+        if isinstance(content, Dataset):
+            raise InputError(table, "is a saved dataset; name the file rather than its folder")
+        entries += (folders.placed(entry, table.parent.relative_to(folder)) for entry in content)
+    entries = entries or list(folders.sidecar_entries(folder))
+    if not entries:
+        raise InputError(
+            folder,
+            "has no metadata.jsonl or metadata.csv, and no .txt files named after its videos; "
+            "if the captions are in one file, name that file",
+        )
+    return entries
+
+
+class _ReferenceIndex:
+    """Finds the reference that a prediction is about."""
+
+    def __init__(self, references: Dataset) -> None:
+        self._by_stem: dict[str, set[tuple[Name, str]]] = defaultdict(set)
+        for example in references:
+            for name in map(Name.parse, example.names or (example.video,)):
+                self._by_stem[name.stem].add((name, example.video))
+
+    def id_of(self, prediction: Example) -> str:
+        name = Name.parse((prediction.names or (prediction.video,))[0])
+        fits: dict[tuple[int, bool, bool], set[str]] = defaultdict(set)
+        for other, video in self._by_stem.get(name.stem, ()):
+            shared = name.shared_folders(other)
+            # Where the predictions hold several files of this name, the stem is no evidence.
+            if prediction.video == name.stem or shared or prediction.video == video:
+                fits[shared, shared == len(other.folders), name.suffix == other.suffix].add(video)
+        if fits and len(best := fits[max(fits)]) == 1:
+            return clip_id(best.pop(), prediction.span)
+        return prediction.id

@@ -1,0 +1,159 @@
+"""Turns rows with named columns into entries, whether they came from a table or from JSON."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from cliptell.annotations import cells
+from cliptell.annotations.columns import Columns, find_columns, missing_column
+from cliptell.annotations.entries import Entry
+from cliptell.annotations.names import counted
+from cliptell.annotations.sources import UnreadableError
+
+logger = logging.getLogger(__name__)
+
+_SECONDS = (1.0, 1.0)
+
+
+class RowReader:
+    """Reads the rows of one file, and remembers what there is to say about them."""
+
+    def __init__(self, *, predictions: bool) -> None:
+        self.predictions = predictions
+        self._failed: list[str] = []
+        self._backwards: list[str] = []
+        self._passed_over: dict[str, str] = {}
+
+    def record(
+        self, where: str, record: dict[str, Any], name: Any = None, split: str | None = None
+    ) -> list[Entry]:
+        """Read a JSON object. What encloses it may already have given its `name` or `split`."""
+        return self.row(where, tuple(record), tuple(record.values()), name, split)
+
+    def row(
+        self,
+        where: str,
+        header: tuple[str, ...],
+        values: Sequence[Any],
+        name: Any = None,
+        split: str | None = None,
+    ) -> list[Entry]:
+        try:
+            return list(self._entries(where, header, values, name, split))
+        except UnreadableError as error:
+            if str(error).startswith(where):
+                raise
+            raise UnreadableError(f"{where}: {error}") from None
+
+    def report(self, source: Path) -> None:
+        for unused, used in self._passed_over.items():
+            logger.warning("%s: captions are taken from %r, not from %r", source, used, unused)
+        if self._failed:
+            fate = "counted as empty captions" if self.predictions else "skipped"
+            logger.warning("%s: %s, %s", source, counted(self._failed, "failed file"), fate)
+        if self._backwards:
+            spans = counted(self._backwards, "span")
+            logger.warning("%s: skipped %s with no length", source, spans)
+
+    def _entries(
+        self, where: str, header: tuple[str, ...], values: Sequence[Any], name: Any, split: Any
+    ) -> Iterator[Entry]:
+        columns = find_columns(header, self.predictions)
+        nested = _nested_rows(header, values, columns)
+        if name is None:
+            if columns.video is None:
+                raise UnreadableError(missing_column(header, columns))
+            name = values[columns.video]
+        if columns.split is not None:
+            split = cells.as_split(values[columns.split]) or split
+
+        if "model" in header and "error" in header and "file" in header:
+            yield from self._result(where, dict(zip(header, values, strict=True)), split)
+        elif nested is not None:
+            for part in nested:
+                yield from self.record(where, part, cells.as_name(name), split)
+        elif not columns.captions:
+            raise UnreadableError(missing_column(("video", *header), find_columns(("video",))))
+        elif "timestamps" in header:
+            timestamps = values[header.index("timestamps")]
+            sentences = values[columns.captions[0]]
+            yield from self._timed(where, cells.as_name(name), sentences, timestamps, split)
+        else:
+            for rival in columns.rivals:
+                self._passed_over[header[rival]] = header[columns.captions[0]]
+            captions = [text for i in columns.captions for text in cells.as_captions(values[i])]
+            if captions or not cells.is_blank(name):
+                yield Entry(where, cells.as_name(name), captions, split, _span(values, columns))
+
+    def _timed(
+        self, where: str, name: str, sentences: Any, timestamps: Any, split: str | None
+    ) -> Iterator[Entry]:
+        """ActivityNet's parallel lists. The published files hold a few spans that run backwards."""
+        if not (
+            isinstance(sentences, list)
+            and isinstance(timestamps, list)
+            and len(sentences) == len(timestamps)
+            and all(map(_is_pair, timestamps))
+        ):
+            raise UnreadableError("needs one [start, end] in 'timestamps' for each sentence")
+        for sentence, (start, end) in zip(sentences, timestamps, strict=True):
+            if isinstance(start, int | float) and isinstance(end, int | float):
+                start = max(start, 0)
+                if end <= start:
+                    self._backwards.append(name)
+                    continue
+            span = cells.as_span(start, end, _SECONDS)
+            yield Entry(where, name, cells.as_captions(sentence), split, span)
+
+    def _result(self, where: str, row: dict[str, Any], split: str | None) -> Iterator[Entry]:
+        """One of cliptell's own result rows."""
+        name = cells.as_name(row["file"])
+        captions = cells.as_captions(row.get("caption"))
+        if row["error"] and not captions:
+            self._failed.append(name)
+            if self.predictions:
+                yield Entry(where, name, ())
+            return
+        segments = row.get("segments")
+        if self.predictions or not isinstance(segments, list) or len(segments) < 2:
+            yield Entry(where, name, captions, split)
+            return
+        for segment in segments:
+            yield from self.record(where, segment, name, split)
+
+
+def _nested_rows(
+    header: tuple[str, ...], values: Sequence[Any], columns: Columns
+) -> list[dict[str, Any]] | None:
+    """The objects of a video that holds its captions, or its timed events, as rows of their own."""
+    if columns.captions:
+        value = values[columns.captions[0]]
+        if isinstance(value, str):
+            return None
+        candidates = [[value] if isinstance(value, dict) else value]
+    else:
+        candidates = [value for value in values if isinstance(value, list)]
+    for value in candidates:
+        if (
+            isinstance(value, list)
+            and value
+            and all(isinstance(part, dict) for part in value)
+            and find_columns(tuple(value[0])).captions
+        ):
+            return value
+    return None
+
+
+def _span(values: Sequence[Any], columns: Columns) -> tuple[float, float] | None:
+    if columns.start is not None and columns.end is not None:
+        return cells.as_span(values[columns.start], values[columns.end], columns.units)
+    if columns.span is not None and _is_pair(pair := values[columns.span]):
+        return cells.as_span(pair[0], pair[1], _SECONDS)
+    if columns.start is not None and not cells.is_blank(values[columns.start]):
+        raise UnreadableError("has a start but no end; add a column named end")
+    return None
+
+
+def _is_pair(value: Any) -> bool:
+    return isinstance(value, list) and len(value) == 2
