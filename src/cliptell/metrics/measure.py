@@ -31,7 +31,7 @@ class Measure:
         return 100 * self.formula(self.statistics)
 
     def resampled(self, draws: Floats) -> Floats:
-        """The score of each resample, given (resamples, clips) counts of how often each is drawn."""
+        """The score of each resample, from (resamples, clips) counts of each clip's draws."""
         return 100 * self.formula(draws @ self.statistics)
 
 

@@ -1,4 +1,4 @@
-"""ROUGE-L (Lin, 2004) as captioning uses it: the best precision and best recall of any reference."""
+"""ROUGE-L (Lin, 2004) as captioning has it: the best precision and recall of any reference."""
 
 from collections.abc import Sequence
 

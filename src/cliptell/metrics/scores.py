@@ -46,7 +46,7 @@ class Scores:
         return bootstrap.resample(self._measures, clips) if clips > 1 else {}
 
     def intervals(self) -> dict[str, tuple[float, float]]:
-        """95% bootstrap intervals. There is none for "distinct", which redrawn clips would lower."""
+        """95% bootstrap intervals. "distinct" has none, since redrawn clips would lower it."""
         return {name: bootstrap.interval(samples) for name, samples in self._resampled.items()}
 
     def per_clip(self) -> dict[str, dict[str, float]]:

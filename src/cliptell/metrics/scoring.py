@@ -86,7 +86,7 @@ def overlap_measures(
     measures["ROUGE-L"] = Measure.mean(list(map(rouge_l, captions, references)))
     corpus = theirs if idf_from is None else count_references(idf_from)
     if len(corpus.sizes) < 2:
-        logger.warning("no CIDEr: %s", ONE_CLIP)
+        logger.warning(ONE_CLIP)
     else:
         vectors = TfIdfVectors(theirs, corpus)
         measures["CIDEr"] = Measure.mean(vectors.similarity(ours, np.arange(len(captions))))

@@ -1,0 +1,1 @@
+"""From annotation files and models to scores, tables and a report."""
