@@ -1,11 +1,14 @@
-"""Measures the activation statistics that let a frame encoder run faithfully in int8.
+"""Measures the activation statistics that let a frame encoder or GPT-2 run faithfully in int8.
 
-    python benchmarks/calibrate.py
+    python benchmarks/calibrate.py [MODEL...]
 
-This rewrites the package's calibration file for the model. Raise `vision.RECIPE` if it changes.
+It reads MSR-VTT's training split, and rewrites the package's calibration file for each model.
+Raise `RECIPE` in the runtime's vision.py or decoder.py if a file changes.
 """
 
 import argparse
+import gzip
+import json
 import random
 import tempfile
 from pathlib import Path
@@ -13,61 +16,84 @@ from pathlib import Path
 import av
 import numpy as np
 from PIL import Image
+from tokenizers import Tokenizer
 
-from cliptell.config import EncoderConfig
-from cliptell.hub import identify
+from cliptell.config import PINNED, Pretrained
+from cliptell.hub import fetch_file, fetch_json, identify
 from cliptell.runtimes.onnx.balance import CALIBRATIONS
 from cliptell.runtimes.onnx.graph import Graph
 from cliptell.runtimes.onnx.session import Session, side_by_side
+from cliptell.runtimes.onnx.syntax import Gpt
 from cliptell.runtimes.onnx.towers import Tower
 from cliptell.runtimes.onnx.vision import embed_patches
 
 
-def write_probe(path, tower):
-    """A float graph that gives the mean, least and most of each channel that is balanced."""
+def write_probe(x, blocks, mask=None):
+    """Output the mean, least and most of each channel that is balanced, in float."""
+    g, seen = x.graph, []
+    for block in blocks:
+        attended = block.attend(*block.project(x), mask)
+        middle = x + block.out(attended)
+        seen += [block.attention_norm(x), attended, block.mlp_norm(middle)]
+        x = middle + block.mlp(middle)
+    for name, reduce in {"mean": g.ReduceMean, "least": g.ReduceMin, "most": g.ReduceMax}.items():
+        g.output(**{name: g.Concat(*(reduce(each, [0]) for each in seen), axis=0)})
+
+
+def probe_frames(path, source, data, count):
+    tower = Tower(*source, "vision")
     with Graph(path) as g:
-        x, _ = embed_patches(g, tower, None)
-        seen = []
-        for block in map(tower.block, range(tower.depth)):
-            attended = block.attend(*block.project(x))
-            middle = x + block.out(attended)
-            seen += [block.attention_norm(x), attended, block.mlp_norm(middle)]
-            x = middle + block.mlp(middle)
-        reductions = {"mean": g.ReduceMean, "least": g.ReduceMin, "most": g.ReduceMax}
-        for name, reduce in reductions.items():
-            g.output(**{name: g.Concat(*(reduce(each, [0]) for each in seen), axis=0)})
+        write_probe(embed_patches(g, tower, None)[0], tower.blocks())
+    probe = Session(path)
+
+    def measure(clip):
+        with av.open(clip) as container:
+            image = next(container.decode(video=0)).to_image()
+        size = probe.inputs["pixels"][:2]
+        return probe(pixels=np.asarray(image.resize(size, Image.Resampling.BICUBIC)))
+
+    clips = random.Random(0).sample(sorted((data / "msrvtt/train").iterdir()), count)
+    return side_by_side(measure, clips, None)
 
 
-def first_frame(path, size):
-    with av.open(path) as container:
-        image = next(container.decode(video=0)).to_image()
-    return np.asarray(image.resize((size, size), Image.Resampling.BICUBIC))
+def probe_captions(path, source, data, count):
+    gpt = Gpt(source, {})
+    with Graph(path) as g:
+        write_probe(g.input("x", np.float32), gpt.blocks(), g.input("mask", np.float32))
+    probe, words, positions = Session(path), gpt["wte.weight"], gpt["wpe.weight"]
+    tokenizer = Tokenizer.from_file(str(fetch_file(*source, "tokenizer.json")))
+
+    def measure(caption):
+        ids = tokenizer.encode(f"<|endoftext|> {caption}").ids
+        mask = np.triu(np.full((len(ids), len(ids)), -np.inf, np.float32), 1)
+        return probe(x=words[ids] + positions[: len(ids)], mask=mask)
+
+    with gzip.open(data / "msrvtt/train_val_videodatainfo.json.gz") as stream:
+        annotations = json.load(stream)
+    train = {video["video_id"] for video in annotations["videos"] if video["split"] == "train"}
+    captions = [row["caption"] for row in annotations["sentences"] if row["video_id"] in train]
+    return side_by_side(measure, random.Random(0).sample(captions, count), None)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("models", nargs="*", default=list(PINNED), help="Hub ids")
     parser.add_argument("--data", type=Path, default=Path("../shared/data"))
-    parser.add_argument("--model", default=EncoderConfig().name, help="a Hub id")
-    parser.add_argument("--frames", type=int, default=48, help="one from each of so many clips")
+    parser.add_argument("--samples", type=int, default=48, help="frames or captions")
     arguments = parser.parse_args()
 
-    source = EncoderConfig(name=arguments.model).source
-    tower = Tower(*source, "vision")
-    clips = sorted((arguments.data / "msrvtt/train").iterdir())
-    clips = random.Random(0).sample(clips, arguments.frames)
-    with tempfile.TemporaryDirectory() as folder:
-        write_probe(Path(folder, "probe.onnx"), tower)
-        probe = Session(Path(folder, "probe.onnx"))
-        size = probe.inputs["pixels"][0]
-        seen = side_by_side(lambda clip: probe(pixels=first_frame(clip, size)), clips, None)
-
-    mean = np.mean([each["mean"] for each in seen], axis=0)
-    reach = np.mean([np.maximum(e["most"] - mean, mean - e["least"]) for e in seen], axis=0)
-    statistics = np.stack([mean, reach], axis=1).reshape(tower.depth, 3, 2, -1)
-    path = CALIBRATIONS / f"{identify(*source)}.npy"
-    path.parent.mkdir(exist_ok=True)
-    np.save(path, statistics.astype(np.float16))
-    print(f"Wrote {path}")
+    for name in arguments.models:
+        source = Pretrained(name=name).source
+        is_gpt = fetch_json(*source, "config.json")["model_type"] == "gpt2"
+        with tempfile.TemporaryDirectory() as folder:
+            probe = probe_captions if is_gpt else probe_frames
+            seen = probe(Path(folder, "probe.onnx"), source, arguments.data, arguments.samples)
+        mean = np.mean([each["mean"] for each in seen], axis=0)
+        reach = np.mean([np.maximum(e["most"] - mean, mean - e["least"]) for e in seen], axis=0)
+        statistics = np.stack([mean, reach], axis=1).reshape(-1, 3, 2, mean.shape[-1])
+        path = CALIBRATIONS / f"{identify(*source)}.npy"
+        np.save(path, statistics.astype(np.float16))
+        print(f"{name}: wrote {path}")
 
 
 if __name__ == "__main__":

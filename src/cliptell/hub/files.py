@@ -4,7 +4,6 @@ import json
 import os
 import re
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from cliptell.errors import CliptellError, InputError
@@ -12,13 +11,6 @@ from cliptell.errors import CliptellError, InputError
 
 class DownloadError(CliptellError):
     """The Hub could not be reached, or did not send what was asked for."""
-
-
-def client() -> ModuleType:
-    """`huggingface_hub`, which is slow to import."""
-    import huggingface_hub
-
-    return huggingface_hub
 
 
 def find_file(name: str, revision: str | None, filename: str) -> Path | None:
@@ -40,8 +32,11 @@ def fetch_file(name: str, revision: str | None, filename: str) -> Path:
         return path
     if Path(name).is_dir():
         raise InputError(Path(name, filename), "no such file")
+
+    from huggingface_hub import hf_hub_download
+
     try:
-        return Path(client().hf_hub_download(name, filename, revision=revision))
+        return Path(hf_hub_download(name, filename, revision=revision))
     except Exception as error:  # the client's failures share no narrower base class
         raise download_error(name, filename, error) from error
 

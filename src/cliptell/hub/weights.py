@@ -10,7 +10,7 @@ from typing import BinaryIO
 from cliptell.config import PINNED
 from cliptell.errors import InputError
 from cliptell.hub.cache import cached
-from cliptell.hub.files import DownloadError, client, download_error, find_file, identify
+from cliptell.hub.files import DownloadError, download_error, find_file, identify
 from cliptell.hub.tensors import Slot, Tensors, packed_header, read_layout
 
 logger = logging.getLogger(__name__)
@@ -125,12 +125,14 @@ class _Remote:
                 raise failure
 
     def _get(self, span: str | None) -> Iterator[bytes]:
+        from huggingface_hub import get_session, hf_hub_url
+        from huggingface_hub.utils import build_hf_headers
+
         try:
-            hub = client()
-            headers = hub.utils.build_hf_headers() | {"Accept-Encoding": "identity"}
-            with hub.get_session().stream(
+            headers = build_hf_headers() | {"Accept-Encoding": "identity"}
+            with get_session().stream(
                 "GET",
-                hub.hf_hub_url(self._name, WEIGHTS, revision=self._commit),
+                hf_hub_url(self._name, WEIGHTS, revision=self._commit),
                 headers=headers | ({"Range": f"bytes={span}"} if span else {}),
                 follow_redirects=True,
                 timeout=_TIMEOUT_SECONDS,

@@ -5,23 +5,29 @@ weights take on. It is also centred, with the mean's share moved into that layer
 Both fold into the layer before, so the function is unchanged and costs nothing more.
 """
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from cliptell.runtimes.onnx.int8 import Floats
+from cliptell.runtimes.onnx.int8 import Floats, Scales
 from cliptell.runtimes.onnx.layers import Block, Linear, Norm
-
 
 CALIBRATIONS = Path(__file__).with_name("calibration")
 """Written by `benchmarks/calibrate.py`, a file for each commit of a model."""
 
 
-def calibration(commit: str) -> Floats | None:
-    """The statistics of each block, if the package has them for this model."""
-    files = {file.stem: file for file in CALIBRATIONS.glob("*.npy")}
-    return np.load(files[commit]).astype(np.float32) if commit in files else None
+def in_int8(blocks: Iterable[Block], commit: str, once_balanced: Scales) -> Iterator[Block]:
+    """Quantised, and balanced first if the package has statistics for this model.
+
+    `once_balanced` is how the norms' outputs may then be scaled; unbalanced, it is by row.
+    """
+    path = {file.stem: file for file in CALIBRATIONS.glob("*.npy")}.get(commit)
+    if path is None:
+        return (block.quantised("row") for block in blocks)
+    pairs = zip(blocks, np.load(path).astype(np.float32), strict=True)
+    return (balanced(block, statistics).quantised(once_balanced) for block, statistics in pairs)
 
 
 def balanced(block: Block, statistics: Floats) -> Block:

@@ -102,7 +102,8 @@ class Graph:
         return lambda *inputs, **attributes: node(*inputs, **attributes)[0]
 
     def input(self, name: str, dtype: DTypeLike, *shape: int | str) -> Value:
-        info = self._onnx.helper.make_tensor_value_info(name, self._code(dtype), shape)
+        """A name in `shape` stands for any size, and no `shape` for any shape."""
+        info = self._onnx.helper.make_tensor_value_info(name, self._code(dtype), shape or None)
         self._proto.input.append(info)
         return Value(self, name)
 

@@ -23,8 +23,6 @@ ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
 class Weights(Protocol):
     def __getitem__(self, name: str, /) -> Floats: ...
 
-    def __contains__(self, name: str, /) -> bool: ...
-
 
 @dataclass(frozen=True)
 class Linear:
@@ -35,14 +33,12 @@ class Linear:
     """None stays in float."""
 
     @classmethod
-    def read(cls, weights: Weights, *names: str) -> Self:
+    def read(cls, weights: Weights, *names: str, biased: bool = True) -> Self:
         """torch's layers of these names, side by side."""
-        matrices = [weights[f"{name}.weight"] for name in names]
-        biases = [
-            weights[f"{name}.bias"] if f"{name}.bias" in weights else np.zeros_like(matrix[:, 0])
-            for name, matrix in zip(names, matrices, strict=True)
-        ]
-        return cls(np.concatenate(matrices).T, np.concatenate(biases))
+        weight = np.concatenate([weights[f"{name}.weight"] for name in names]).T
+        if not biased:
+            return cls(weight, np.zeros_like(weight[0]))
+        return cls(weight, np.concatenate([weights[f"{name}.bias"] for name in names]))
 
     def quantised(self, scales: Scales | None) -> Self:
         return replace(self, scales=scales)
@@ -84,8 +80,7 @@ class Block:
     heads: int
     activation: str
 
-    def quantised(self, *, balanced: bool = False) -> Self:
-        after_norm: Scales = "tensor" if balanced else "row"
+    def quantised(self, after_norm: Scales) -> Self:
         return replace(
             self,
             qkv=self.qkv.quantised(after_norm),
@@ -113,3 +108,17 @@ class Block:
     def __call__(self, x: Value) -> Value:
         x = x + self.out(self.attend(*self.project(x)))
         return x + self.mlp(x)
+
+
+def by_head(x: Value, heads: int) -> Value:
+    """From (batch, length, width) to (batch, heads, length, width / heads)."""
+    return x.reshape(0, 0, heads, -1).transpose(0, 2, 1, 3)
+
+
+def attend_to_past(query: Value, history: Value, heads: int, width: int) -> Value:
+    """One new token a row: (rows, width) queries on (rows, length, 2 * width) keys and values."""
+    g = query.graph
+    keys, values = by_head(history, 2 * heads).split(2, axis=1)
+    query = query.reshape(0, heads, 1, -1)
+    scores = g.FusedMatMul(query, keys, transB=1, alpha=(width / heads) ** -0.5)
+    return (g.Softmax(scores) @ values).reshape(0, -1)

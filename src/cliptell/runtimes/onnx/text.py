@@ -80,6 +80,6 @@ def _write_graph(path: Path, tower: Tower) -> None:
     with Graph(path) as g:
         tokens = g.input("tokens", np.int64, len(positions))
         x = g.Gather(tower["embeddings.token_embedding.weight"], tokens) + positions
-        for block in map(tower.block, range(tower.depth)):
+        for block in tower.blocks():
             x = block(x)
         g.output(features=head(tower.norm("final_layer_norm")(x[-1:])).reshape(len(head.bias)))

@@ -1,5 +1,6 @@
 """The pretrained transformers that encode frames and text, read from transformers' files."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -54,6 +55,7 @@ class Tower:
         self._family = family
         self._epsilon: float = self.config.get("layer_norm_eps", family.epsilon)
         self.activation: str = self.config.get("hidden_act", family.activation)
+        self.has_class_token = family is not _SIGLIP
         self.depth: int = self.config.get("num_hidden_layers", 12)
         self.heads: int = self.config.get("num_attention_heads", 12)
 
@@ -69,13 +71,13 @@ class Tower:
     def __getitem__(self, name: str) -> Floats:
         return self._tensors[self._prefix + name]
 
-    def __contains__(self, name: str) -> bool:
-        return self._prefix + name in self._tensors
-
     def norm(self, name: str) -> Norm:
         return Norm.read(self, name, self._epsilon)
 
-    def block(self, index: int) -> Block:
+    def blocks(self) -> Iterator[Block]:
+        return map(self._block, range(self.depth))
+
+    def _block(self, index: int) -> Block:
         layer = f"{self._family.layers}.{index}"
         norm1, q, k, v, out, norm2, up, down = (f"{layer}.{part}" for part in self._family.block)
         mixer, closer = Linear.read(self, out), Linear.read(self, down)
@@ -84,7 +86,7 @@ class Tower:
             closer = closer.times(self[f"{layer}.layer_scale2.lambda1"])
         return Block(
             self.norm(norm1),
-            Linear.read(self, q, k, v),
+            Linear.read(self, q, k, v, biased=self.config.get("qkv_bias", True)),
             mixer,
             self.norm(norm2),
             Linear.read(self, up),

@@ -9,7 +9,7 @@ import numpy as np
 
 from cliptell.errors import UsageError
 from cliptell.hub import cached, fetch_json, identify
-from cliptell.runtimes.onnx.balance import balanced, calibration
+from cliptell.runtimes.onnx.balance import in_int8
 from cliptell.runtimes.onnx.graph import Graph, Value
 from cliptell.runtimes.onnx.int8 import Floats
 from cliptell.runtimes.onnx.layers import ACTIVATIONS, Block, Linear
@@ -66,12 +66,13 @@ def load_frame_encoder(
         logger.info("Preparing %s for the CPU, once", name)
         with Graph(folder / _GRAPH) as g:
             x, tokens = embed_patches(g, tower, size)
-            blocks = map(tower.block, range(tower.depth))
-            x, sizes = _encode(x, tokens, _in_int8(blocks, version) if quantised else blocks, merge)
-            if "head.probe" in tower:
-                features = _pool_by_attention(x, sizes, tower)
-            else:
+            blocks = tower.blocks()
+            blocks = in_int8(blocks, version, "tensor") if quantised else blocks
+            x, sizes = _encode(x, tokens, blocks, merge)
+            if tower.has_class_token:
                 features = tower.norm("layernorm")(x[:1])
+            else:
+                features = _pool_by_attention(x, sizes, tower)
             g.output(features=features.reshape(tower.config.get("hidden_size", 768)))
 
     folder = cached("graphs", ["vision", RECIPE, version, quantised, merge, size], build)
@@ -80,7 +81,7 @@ def load_frame_encoder(
 
 def embed_patches(g: Graph, tower: Tower, size: int | None) -> tuple[Value, int]:
     """The tokens that enter the first block, from the input `pixels`, and their number."""
-    if "embeddings.cls_token" in tower:
+    if tower.has_class_token:
         layer = "embeddings.patch_embeddings.projection"
         first, positions = np.split(tower["embeddings.position_embeddings"][0], [1])
         first = first + tower["embeddings.cls_token"][0]
@@ -108,15 +109,6 @@ def embed_patches(g: Graph, tower: Tower, size: int | None) -> tuple[Value, int]
     if first is None:
         return x + table, grid * grid
     return g.Concat(first, x + table, axis=0), grid * grid + 1
-
-
-def _in_int8(blocks: Iterator[Block], version: str) -> Iterator[Block]:
-    statistics = calibration(version)
-    for index, block in enumerate(blocks):
-        if statistics is None:
-            yield block.quantised()
-        else:
-            yield balanced(block, statistics[index]).quantised(balanced=True)
 
 
 def _encode(x: Value, tokens: int, blocks: Iterator[Block], merge: int) -> tuple[Value, Value]:
