@@ -81,6 +81,9 @@ def write_video(
         for number, pixels in enumerate(frames):
             layout = "rgba" if channels == 4 else "rgb24"
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format=layout)
+            if pix_fmt == "pal8":  # the scaler cannot choose a palette, so this one is grey
+                greys = np.uint8([(255, level, level, level) for level in range(256)])
+                frame = av.VideoFrame.from_ndarray((pixels[..., 0].copy(), greys), format="pal8")
             frame.pts = number if times is None else round(times[number] / tick)
             frame.time_base = tick
             output.mux(stream.encode(frame))

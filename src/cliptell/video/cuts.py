@@ -22,6 +22,8 @@ STILL = 10.0
 _CUT = 0.3  # the least distance across a cut; 99.5% of unrelated clips are over 0.5 apart
 _JUMP = 0.25  # by which a cut must exceed the motion around it
 _CONTEXT = 1.05  # seconds on each side in which that motion is measured
+_FLASH = 16  # levels by which the average pixel jumps at the start of a flash
+_FADE = 1.0  # seconds on each side of a blank frame that belong to its fade
 _DISSOLVES = (0.6, 1.2, 2.4)  # the lengths looked for, in seconds
 _UNRELATED = 0.5  # the least distance across a dissolve
 _BLEND_ERROR = 0.3  # of its middle frame; a hard cut has 0.5, and fast motion about 0.9
@@ -51,7 +53,9 @@ def find_cuts(times: Seconds, thumbnails: Pixels) -> list[Cut]:
     sharp = {cut.frame: cut for cut in _hard_cuts(times, steps)}
     sharp |= {cut.frame: cut for cut in _blank_edges(times, thumbnails, blank, steps)}
     cuts = _without_flashes(times, looks, [sharp[frame] for frame in sorted(sharp)])
-    cuts += _dissolves(times, looks, np.union1d(list(sharp), np.flatnonzero(blank)))
+    fading = np.searchsorted(times[:-1][blank], times[:-1, None] + [-_FADE, _FADE])
+    explained = np.union1d(list(sharp), np.flatnonzero(fading[:, 0] < fading[:, 1]))
+    cuts += _dissolves(times, looks, explained)
     cuts += _still_edges(times, thumbnails, blank)
     return _spaced(times, cuts)
 
@@ -88,11 +92,17 @@ def _blank_edges(
 
 def _without_flashes(times: Seconds, looks: Looks, cuts: list[Cut]) -> list[Cut]:
     """Drop the cuts around a brief interruption, after which the picture is as it was."""
+
+    def resumes(before: int, after: int) -> bool:
+        # The two sides of a fade are alike too, but they slip into the blank between them.
+        abrupt = np.abs(looks.cells[before] - looks.cells[before + 1]).mean() > _FLASH
+        return bool(abrupt and looks.distance(np.array([before]), np.array([after]))[0] < _CUT)
+
     kept: list[Cut] = []
     for cut in cuts:
         recent = [c for c in kept[-4:] if times[cut.frame] - times[c.frame] < SHORTEST_SHOT]
         for start in recent:
-            if looks.distance(np.array([start.frame - 1]), np.array([cut.frame]))[0] < _CUT:
+            if resumes(start.frame - 1, cut.frame):
                 del kept[kept.index(start) :]
                 break
         else:
@@ -125,9 +135,9 @@ def _dissolves(times: Seconds, looks: Looks, explained: NDArray[np.generic]) -> 
                     found.append((float(apart - error[n]), int(a[n]), int(middle[n]), int(b[n])))
     cuts: list[Cut] = []
     for _, first, frame, last in sorted(found, reverse=True):
-        if not any(
-            first <= cut.frame <= last or abs(times[cut.frame] - times[frame]) < 1.2 for cut in cuts
-        ):
+        earliest = min(times[first], times[frame] - _DISSOLVES[1])
+        latest = max(times[last], times[frame] + _DISSOLVES[1])
+        if not any(earliest <= times[cut.frame] <= latest for cut in cuts):
             cuts.append(Cut(frame, _CUT / 2))
     return cuts
 
@@ -150,7 +160,7 @@ def _still_edges(times: Seconds, thumbnails: Pixels, blank: NDArray[np.bool_]) -
 
 
 def _spaced(times: Seconds, cuts: list[Cut]) -> list[Cut]:
-    """Keep the strongest cuts that leave no shot too short, so a scrap joins the side it is like."""
+    """The strongest cuts that leave no shot too short, so a scrap joins the side it resembles."""
     kept: list[Cut] = []
     taken = [times[0], times[-1]]
     for cut in sorted(cuts, key=lambda cut: -cut.strength):

@@ -77,8 +77,15 @@ class Footage:
             if run is None or entry > self._position:
                 run = self._decode_from(entry, needed)
                 before, after = after or before, next(run, None)
+                if after is None or after[0] > target:
+                    # With intra refresh, the picture is whole only some way past a "keyframe".
+                    earlier = self._index.entry_of[self._index.entry_of < entry]
+                    if len(earlier):
+                        run = self._decode_from(int(earlier.max()), needed)
+                        after = next(run, None)
             while after is not None and after[0] < target:
-                before, after = after, next(run, None)
+                before = after if before is None or after[0] > before[0] else before
+                after = next(run, None)
             found = [numbered for numbered in (before, after) if numbered is not None]
             if not found:
                 raise self._file.refuse(self._why_no_frames())
@@ -87,13 +94,14 @@ class Footage:
     def _decode_from(self, entry: int, needed: frozenset[int] | None = None) -> Iterator[Numbered]:
         """Frames from a keyframe on. With `needed`, others come only if later ones lean on them."""
         index = self._index
-        latest = -1 if index.stamped else max(int(index.frame_of[entry]), 0) - 1
+        latest = -1
         for frame in self._decode_packets(entry, needed):
-            known = frame.pts is not None and 0 <= frame.pts < len(index.frame_of)
-            number = int(index.frame_of[frame.pts]) if known else latest + 1
-            if not index.stamped:
-                # Count what comes out; keyframes put the count right after frames were lost.
-                number = max(latest + 1, number if frame.key_frame else 0)
+            if index.stamped and frame.pts is not None and 0 <= frame.pts < self._position:
+                number = int(index.frame_of[frame.pts])
+            else:
+                # Frames come out in display order, a fixed number of packets behind the input.
+                packet = max(self._position - 1 - self._stream.codec_context.reorder_depth, 0)
+                number = max(latest + 1, int(index.frame_of[packet]))
             if latest < number < len(index.times):
                 self._file.check_size(frame.width, frame.height)
                 self._damaged |= frame.is_corrupt

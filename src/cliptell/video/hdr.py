@@ -16,8 +16,8 @@ PQ, HLG = 16, 18
 HDR_TRANSFERS = (PQ, HLG)
 
 _WHITE = 203.0  # nits of diffuse white
-_KNEE = 0.9  # the share of white above which highlights are compressed
-_LUMINANCE = np.array([0.2627, 0.6780, 0.0593], np.float32)
+_KNEE = 0.7  # the share of white above which highlights are compressed
+_LUMINANCE = np.array([0.2126, 0.7152, 0.0722], np.float32)
 _BT2020_TO_BT709 = np.array(
     [[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]],
     np.float32,
@@ -29,10 +29,18 @@ def tone_map(rgb48: NDArray[Any], transfer: int) -> Pixels:
     signal = rgb48.astype(np.float32) / 65535
     nits = _pq_nits(signal) if transfer == PQ else _hlg_nits(signal)
     light = np.maximum(nits / _WHITE @ _BT2020_TO_BT709.T, 0)
+    return np.rint(255 * _roll_off(light).clip(max=1) ** (1 / 2.4)).astype(np.uint8)
+
+
+def _roll_off(light: Light) -> Light:
+    """Fit the frame's highlights below white (extended Reinhard); without any, change nothing."""
+    luminance = light @ _LUMINANCE
+    excess = np.maximum(luminance - _KNEE, 0) / (1 - _KNEE)
+    peak = max(1.0, float(np.percentile(excess[::4, ::4], 95)))
+    fitted = excess * (1 + excess / peak**2) / (1 + excess)
     # All three channels are dimmed alike, so that a bright colour keeps its hue.
-    excess = np.maximum(light.max(axis=-1, keepdims=True) - _KNEE, 0)
-    light *= (_KNEE + excess / (1 + excess / (1 - _KNEE))) / (_KNEE + excess)
-    return np.rint(255 * light ** (1 / 2.4)).astype(np.uint8)
+    gain = (_KNEE + (1 - _KNEE) * fitted) / (_KNEE + (1 - _KNEE) * excess)
+    return light * gain[..., None]
 
 
 def _pq_nits(signal: Light) -> Light:
@@ -42,7 +50,7 @@ def _pq_nits(signal: Light) -> Light:
 
 
 def _hlg_nits(signal: Light) -> Light:
-    """On the nominal display of 1,000 nits."""
+    """On the nominal display of 1,000 nits, with its gamma applied to each channel as zimg does."""
     upper = (np.exp((signal - 0.55991073) / 0.17883277) + 0.28466892) / 12
     scene = np.where(signal <= 0.5, signal**2 / 3, upper)
-    return 1000 * scene * (scene @ _LUMINANCE)[..., None] ** 0.2
+    return 1000 * scene**1.2

@@ -25,8 +25,11 @@ DEFAULT_RATE = 25
 """Frames a second, where a file does not say."""
 
 _CLOCK_JUMP = 10.0  # seconds between broadcast packets that mean a new recording, as in FFmpeg
+_BRIEFEST = 0.002  # seconds; a last frame that claims less has no length recorded
+_B_FRAMES = 4  # the most that are expected in a row
 _SLACK = 0.5  # seconds by which a whole file may fall short of its header
-_DECLARE_LENGTH = frozenset({"mov", "matroska", "flv", "asf"})  # the rest only estimate one
+_DECLARE_LENGTH = frozenset({"matroska", "flv"})  # of all their streams together
+_ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")  # the part with the file's size
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,9 +65,10 @@ class _Packets:
 def scan(file: MediaFile, container: InputContainer, stream: VideoStream) -> Index:
     """Index `stream` without decoding it. This leaves the container at its end."""
     packets = _read_packets(container, stream)
-    first_key = int(packets.key.argmax()) if len(packets.key) else 0
+    # A broadcast may be recorded from between two keyframes. Elsewhere, that is damage.
+    first = int(packets.key.argmax()) if packets.key.any() and _is_broadcast(container) else 0
     shown = ~packets.hidden
-    shown[:first_key] = False  # a recording that begins between keyframes
+    shown[:first] = False
     if not shown.any():
         raise file.refuse("has no complete frame")
 
@@ -72,12 +76,12 @@ def scan(file: MediaFile, container: InputContainer, stream: VideoStream) -> Ind
     step = 1 / float(stream.guessed_rate or stream.average_rate or DEFAULT_RATE)
     stamps, stamped = _display_stamps(packets, stream)
     if stamps is None:
-        clock, jumps = np.arange(len(shown)) * step, False
+        clock, jumps = np.arange(len(shown), dtype=np.float64) * step, False
     else:
         shown &= stamps != NO_STAMP
         clock, jumps = _steady_clock(stamps, packets.dts, tick, step, container)
-        if stamps[first_key] != NO_STAMP:
-            shown &= clock >= clock[first_key]  # these lean on a frame that was cut off
+        if packets.key[first] and stamps[first] != NO_STAMP:
+            shown &= clock >= clock[first]  # these lean on a frame that was cut off
     if not shown.any():
         raise file.refuse("has no complete frame")
 
@@ -89,27 +93,31 @@ def scan(file: MediaFile, container: InputContainer, stream: VideoStream) -> Ind
     packet_of[frames] = numbers
 
     last = float(packets.lengths[packet_of[-1]]) * tick if stamps is not None else step
-    usual = float(np.median(np.diff(times[-30:]))) if len(times) > 1 else step
-    end = float(times[-1]) + (last if last > usual / 2 else usual)
+    if last < _BRIEFEST:
+        last = float(np.diff(times[-5:]).min()) if len(times) > 1 else 1 / DEFAULT_RATE
+    end = float(times[-1]) + last
     duration = round(end - float(times[0]), 6)
+    # A palette travels with one early packet, so the frames after it cannot be entered alone.
+    paletted = stream.format is not None and stream.format.has_palette
+    keys = np.union1d(np.flatnonzero(packets.key & (not paletted)), [first])
     cut_short = packets.broken_off or _ends_early(file, container, stream, packets, duration, end)
     warning = f"the file is truncated or damaged; only its first {duration:.1f} s can be read"
     return Index(
         times=np.round(times - times[0], 6),
         duration=duration,
         frame_of=frame_of,
-        entry_of=_entries(packets.key, clock, packet_of),
+        entry_of=_entries(keys, clock, packet_of, stamped),
         pts=packets.pts,
         dts=packets.dts,
         stamped=stamped,
-        seekable=stamps is not None and not jumps,
+        seekable=stamps is not None and not jumps and not paletted,
         warnings=(warning,) if cut_short else (),
     )
 
 
 def _read_packets(container: InputContainer, stream: VideoStream) -> _Packets:
     # The other streams matter only where the container's length is all there is to check.
-    everything = _family(container) in _DECLARE_LENGTH - {"mov"}
+    everything = _family(container) in _DECLARE_LENGTH
     if not everything:
         ignore_other_streams(container, stream)
     rows = array("q")
@@ -180,7 +188,7 @@ def _steady_clock(
 ) -> tuple[Seconds, bool]:
     """Stamps in seconds, with the jumps between joined recordings closed; and if there were any."""
     clock = np.where(stamps == NO_STAMP, np.nan, stamps * tick)
-    if not container.format.flags & av.format.Flags.ts_discont.value:
+    if not _is_broadcast(container):
         return clock, False
     known = np.flatnonzero((dts != NO_STAMP) & (stamps != NO_STAMP))
     gaps = np.diff(dts[known] * tick)
@@ -191,11 +199,13 @@ def _steady_clock(
     return clock + shifts.cumsum(), bool(jumped.any())
 
 
-def _entries(key: NDArray[np.bool_], clock: Seconds, packet_of: Numbers) -> Numbers:
-    keys = np.union1d(np.flatnonzero(key), [key.argmax()])
+def _entries(keys: Numbers, clock: Seconds, packet_of: Numbers, stamped: bool) -> Numbers:
     nearest = np.searchsorted(keys, packet_of, side="right") - 1
     # In an open GOP, frames stored after a keyframe but shown before it need the one before.
-    leading = clock[packet_of] < clock[keys[nearest]]
+    if stamped:
+        leading = clock[packet_of] < clock[keys[nearest]]
+    else:
+        leading = packet_of - keys[nearest] < _B_FRAMES
     return keys[np.maximum(nearest - leading, 0)]
 
 
@@ -211,6 +221,9 @@ def _ends_early(
     family = _family(container)
     if family == "avi":
         return _riff_ends_early(file)
+    if family == "asf":
+        _, found, properties = file.peek(4096).partition(_ASF_PROPERTIES)
+        return bool(found) and int.from_bytes(properties[24:32], "little") > file.size
     if family == "mov":
         declared = float((stream.duration or 0) * (stream.time_base or 0))
         return declared > duration + _SLACK and len(packets.pts) < stream.frames
@@ -232,6 +245,11 @@ def _riff_ends_early(file: MediaFile) -> bool:
             return False
         offset += 8 + size
     return offset > file.size
+
+
+def _is_broadcast(container: InputContainer) -> bool:
+    """Whether the format can be entered at any byte, and its clock may jump, as in MPEG-TS."""
+    return bool(av.format.Flags(container.format.flags) & av.format.Flags.ts_discont)
 
 
 def _family(container: av.container.Container) -> str:

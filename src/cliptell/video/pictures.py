@@ -2,6 +2,7 @@
 
 import struct
 
+import av
 import numpy as np
 from av.video.frame import VideoFrame
 from av.video.reformatter import VideoReformatter
@@ -23,6 +24,7 @@ _TURNS = {
     (0, 1, 1, 0): Image.Transpose.TRANSPOSE,
     (0, -1, -1, 0): Image.Transpose.TRANSVERSE,
 }
+_UNSPECIFIED = 2
 _HDR_SIDE = 1024  # tone mapping is done in NumPy, so larger frames are shrunk first
 
 
@@ -57,11 +59,16 @@ class Developer:
         self, scaler: VideoReformatter, frame: VideoFrame, size: tuple[int, int], method: str
     ) -> Image.Image:
         def convert(layout: str) -> Pixels:
-            scaled = scaler.reformat(frame, *size, layout, interpolation=method, threads=1)
+            try:
+                scaled = scaler.reformat(frame, *size, layout, interpolation=method, threads=1)
+            except av.FFmpegError:
+                # The scaler refuses rare and reserved colour tags; a player would ignore them.
+                frame.colorspace = frame.color_trc = frame.color_primaries = _UNSPECIFIED
+                scaled = scaler.reformat(frame, *size, layout, interpolation=method, threads=1)
             return np.asarray(scaled.to_ndarray())
 
-        if frame.color_trc in HDR_TRANSFERS:
-            return Image.fromarray(tone_map(convert("rgb48le"), frame.color_trc))
+        if (transfer := frame.color_trc) in HDR_TRANSFERS:
+            return Image.fromarray(tone_map(convert("rgb48le"), transfer))
         if frame.format.has_palette or any(part.is_alpha for part in frame.format.components):
             return flatten(Image.fromarray(convert("rgba")), self._backdrop)
         return Image.fromarray(convert("rgb24"))

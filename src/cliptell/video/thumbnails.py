@@ -64,8 +64,10 @@ class Looks:
     def of(cls, thumbnails: Pixels) -> "Looks":
         count = len(thumbnails)
         rows = thumbnails.reshape(count, 9, 4, 16, 4, 3).sum(axis=2, dtype=np.uint16)
-        cells = sum(rows[:, :, :, n] for n in range(4)).reshape(count, -1, 3) / np.float32(16)
-        return cls(cells, _brightest(cells) > _DARK, np.stack([_histogram(t) for t in thumbnails]))
+        cells = rows.sum(axis=3, dtype=np.float32).reshape(count, -1, 3) / np.float32(16)
+        return cls(
+            cells, (cells > _DARK).any(axis=2), np.stack([_histogram(t) for t in thumbnails])
+        )
 
     def distance(self, a: NDArray[np.intp], b: NDArray[np.intp]) -> Floats:
         """From 0 to 1, between the frames numbered `a` and those numbered `b`.
@@ -89,10 +91,6 @@ class Looks:
         noise = 12 * area[:, 0, 0]  # keeps the grain of nearly flat frames from counting
         spread = np.sqrt((np.vecdot(x, x) + noise) * (np.vecdot(y, y) + noise))
         return np.clip(1 - (np.vecdot(x, y) + noise) / spread, 0, 1)
-
-
-def _brightest(pixels: NDArray[np.generic]) -> NDArray[np.generic]:
-    return np.maximum(np.maximum(pixels[..., 0], pixels[..., 1]), pixels[..., 2])
 
 
 def _histogram(thumbnail: Pixels) -> Floats:

@@ -1,0 +1,125 @@
+import struct
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from cliptell.errors import InputError
+from cliptell.video.clip import Sampling
+from cliptell.video.hdr import HLG, PQ, tone_map
+from cliptell.video.reader import read_clip
+from tests.clips import number_of, numbered, scene, write_video
+
+UPRIGHT = scene(3, 1)[0]
+AS_SHOWN = Sampling(frames=1, keep_aspect=True)
+
+
+def assert_shows(path, expected, within=4):
+    (frame,) = read_clip(path, AS_SHOWN).frames
+    assert frame.shape == expected.shape
+    assert np.abs(frame.astype(int) - expected).mean() <= within
+
+
+@pytest.mark.parametrize(
+    ("matrix", "stored"),
+    [
+        ((0, 1, -1, 0), np.rot90(UPRIGHT)),
+        ((-1, 0, 0, -1), np.rot90(UPRIGHT, 2)),
+        ((0, -1, 1, 0), np.rot90(UPRIGHT, 3)),
+        ((-1, 0, 0, 1), UPRIGHT[:, ::-1]),
+        ((1, 0, 0, -1), UPRIGHT[::-1]),
+        ((0, 1, 1, 0), UPRIGHT.swapaxes(0, 1)),
+        ((0, -1, -1, 0), UPRIGHT[::-1, ::-1].swapaxes(0, 1)),
+    ],
+)
+def test_turned_and_mirrored_video_comes_upright(tmp_path, matrix, stored):
+    path = write_video(tmp_path / "a.mp4", [stored], options={"crf": "10"})
+    data = bytearray(path.read_bytes())
+    a, b, c, d = (value << 16 for value in matrix)
+    struct.pack_into(">5i", data, data.rindex(b"tkhd") + 44, a, b, 0, c, d)
+    path.write_bytes(data)
+    assert_shows(path, UPRIGHT)
+
+
+def test_wide_pixels_are_stretched(tmp_path):
+    def widen(stream):
+        stream.codec_context.sample_aspect_ratio = Fraction(2)
+
+    path = write_video(tmp_path / "a.mp4", [UPRIGHT[:, ::2]], options={"crf": "10"}, prepare=widen)
+    assert_shows(path, UPRIGHT, within=6)
+
+
+def test_keeping_the_shape_shrinks_the_longer_side(tmp_path):
+    clip = read_clip(write_video(tmp_path / "a.mp4"), Sampling(2, 48, keep_aspect=True))
+    assert clip.frames.shape == (2, 32, 48, 3)
+
+
+def test_colour_tags_that_the_scaler_refuses_are_ignored(tmp_path):
+    options = {"crf": "10", "x264-params": "colormatrix=YCgCo:transfer=log100"}
+    assert_shows(write_video(tmp_path / "a.mp4", [UPRIGHT], options=options), UPRIGHT)
+
+
+def test_transparent_video_is_laid_on_black(tmp_path):
+    alpha = np.broadcast_to(np.where(np.arange(96) < 48, 255, 0), (64, 96)).astype(np.uint8)
+    path = write_video(
+        tmp_path / "a.mov", [np.dstack([UPRIGHT, alpha])], codec="png", pix_fmt="rgba"
+    )
+    assert_shows(path, UPRIGHT * (alpha[..., None] > 0), within=0)
+
+
+@pytest.mark.parametrize(("transfer", "white"), [(PQ, 0.5807), (HLG, 0.75)])
+def test_hdr_reference_white_is_white_and_highlights_keep_detail(transfer, white):
+    def shown(*signals):
+        rows = np.repeat(np.array(signals) * 65535, 4).astype(np.uint16)
+        return tone_map(np.broadcast_to(rows[:, None, None], (len(rows), 4, 3)), transfer)[
+            ::4, 0, 0
+        ]
+
+    assert shown(0, white).tolist() == [0, 255]
+    diffuse, brighter, brightest = shown(white, white + 0.04, white + 0.2)
+    assert 220 < diffuse < brighter < brightest
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "tiff", "avif"])
+def test_a_photo_follows_its_exif_orientation(tmp_path, suffix):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    quality = {} if suffix == "tiff" else {"quality": 95}
+    Image.fromarray(np.rot90(UPRIGHT)).save(tmp_path / f"a.{suffix}", exif=exif, **quality)
+    assert_shows(tmp_path / f"a.{suffix}", UPRIGHT)
+
+
+def test_photos_in_other_colour_modes(tmp_path):
+    Image.fromarray(UPRIGHT).convert("CMYK").save(tmp_path / "print.jpg", quality=95)
+    assert_shows(tmp_path / "print.jpg", UPRIGHT)
+    Image.fromarray(UPRIGHT[..., 0].astype(np.uint16) * 257).save(tmp_path / "deep.png")
+    assert_shows(tmp_path / "deep.png", UPRIGHT[..., [0, 0, 0]], within=0)
+    Image.new("RGBA", (8, 8), (200, 0, 0, 0)).save(tmp_path / "clear.png")
+    assert_shows(tmp_path / "clear.png", np.full((8, 8, 3), 255), within=0)
+
+
+def test_a_photo_is_a_video_of_one_frame(tmp_path):
+    Image.fromarray(UPRIGHT).save(tmp_path / "a.bmp")
+    clip = read_clip(tmp_path / "a.bmp", Sampling(3, 32, window=2))
+    assert (clip.times, clip.start, clip.end, clip.duration) == ((0, 0, 0), 0, 0.04, 0.04)
+    assert clip.windows.shape == (3, 2, 32, 32, 3)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "expected"), [("gif", [1, 4]), ("png", [1, 4]), ("webp", [0, 0])]
+)
+def test_animations(tmp_path, suffix, expected):
+    first, *rest = (Image.fromarray(np.ascontiguousarray(frame)) for frame in numbered(6))
+    first.save(tmp_path / f"a.{suffix}", save_all=True, append_images=rest, duration=100)
+    clip = read_clip(tmp_path / f"a.{suffix}", Sampling(2))
+    assert [number_of(frame) for frame in clip.frames] == expected
+    assert bool(clip.warnings) == (suffix == "webp")
+
+
+def test_a_photo_cut_short_is_refused(tmp_path):
+    path = tmp_path / "a.png"
+    Image.fromarray(UPRIGHT).save(path)
+    path.write_bytes(path.read_bytes()[:900])
+    with pytest.raises(InputError, match="damaged or cut short"):
+        read_clip(path, AS_SHOWN)

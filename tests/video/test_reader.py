@@ -1,0 +1,168 @@
+import gc
+
+import av
+import numpy as np
+import psutil
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from cliptell.errors import InputError
+from cliptell.video.clip import Sampling
+from cliptell.video.pictures import Developer
+from cliptell.video.reader import Video, read_clip
+from tests.clips import number_of, numbered, scene, write_video
+
+OPEN_GOP = {"x264-params": "open-gop=1:bframes=3:b-adapt=0:scenecut=0"}
+FORMATS = {
+    "h264.mp4": {},
+    "h264.mkv": {},
+    "h264.ts": {},
+    "h264.avi": {},
+    "h264.flv": {},
+    "raw.h264": {},
+    "open_gop.mp4": {"options": OPEN_GOP},
+    "open_gop.ts": {"options": OPEN_GOP},
+    "open_gop.avi": {"options": OPEN_GOP},
+    "intra_refresh.mp4": {"options": {"x264-params": "intra-refresh=1:scenecut=0"}},
+    "fragmented.mp4": {"container_options": {"movflags": "frag_keyframe+empty_moov"}},
+    "hevc.mp4": {"codec": "libx265", "options": {"x265-params": "log-level=none:keyint=25"}},
+    "mpeg2.mpg": {"codec": "mpeg2video", "options": {"bf": "2"}},
+    "mpeg4.avi": {"codec": "mpeg4", "options": {"bf": "2"}},
+    "vp8.webm": {"codec": "libvpx", "options": {"g": "25", "deadline": "realtime"}},
+    "palette.avi": {"codec": "rawvideo", "pix_fmt": "pal8"},
+    "raw.mjpeg": {"codec": "mjpeg", "pix_fmt": "yuvj420p"},
+}
+
+
+def numbers(frames):
+    return [number_of(frame) for frame in frames]
+
+
+@pytest.fixture(scope="module")
+def counter(tmp_path_factory):
+    """Ten seconds, 250 frames."""
+    return write_video(tmp_path_factory.mktemp("reader") / "counter.mp4", numbered(250))
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_any_frame_of_any_format_in_any_order(tmp_path, name):
+    with Video(write_video(tmp_path / name, numbered(120), **FORMATS[name])) as video:
+        assert video.duration == pytest.approx(4.8)
+        clip = video.clip(Sampling(size=48))
+        assert numbers(clip.frames) == list(range(5, 120, 10))
+        assert clip.times == pytest.approx([n / 25 for n in range(5, 120, 10)])
+        for n in (119, 0, 74, 49, 50, 51, 24, 98):
+            assert numbers(video.clip(Sampling(1, 48), (n / 25, (n + 1) / 25)).frames) == [n]
+        assert video.warnings == ()
+
+
+def test_pixels_are_those_of_a_plain_decode_and_pillow(tmp_path):
+    path = write_video(tmp_path / "a.mp4", scene(1, 41))
+    with av.open(path) as container:
+        images = [frame.to_image() for frame in container.decode(video=0)]
+    middles = [images[int((n + 0.5) * 41 / 12)] for n in range(12)]
+    expected = [image.resize((224, 224), Image.Resampling.BICUBIC) for image in middles]
+    assert np.array_equal(read_clip(path, Sampling()).frames, np.stack(expected))
+
+
+def test_frames_are_spaced_by_time_not_by_count(tmp_path):
+    times = [7 + n / 30 for n in range(60)] + [9 + n / 5 for n in range(10)]
+    path = write_video(tmp_path / "a.mkv", numbered(70), times=times, rate=5)
+    clip = read_clip(path, Sampling(4))
+    assert numbers(clip.frames) == [15, 45, 62, 67]
+    assert clip.times == pytest.approx((0.5, 1.5, 2.4, 3.4))
+    assert clip.duration == pytest.approx(4, abs=0.01)
+
+
+def test_too_few_frames_repeat_and_are_converted_once(tmp_path, monkeypatch):
+    calls = []
+    picture = Developer.picture
+    monkeypatch.setattr(Developer, "picture", lambda *a: calls.append(1) or picture(*a))
+    clip = read_clip(write_video(tmp_path / "a.mp4", numbered(3), rate=1), Sampling())
+    assert clip.times == (0,) * 4 + (1,) * 4 + (2,) * 4
+    assert numbers(clip.frames) == [0] * 4 + [1] * 4 + [2] * 4
+    assert len(calls) == 3
+
+
+def test_only_the_needed_part_is_decoded(counter):
+    with Video(counter) as video:
+        decoded = []
+        decode = video.source._decode_packets
+        video.source._decode_packets = lambda *a: (decoded.append(1) or f for f in decode(*a))
+        assert numbers(video.clip(Sampling(2)).frames) == [62, 187]
+    assert len(decoded) <= 26
+
+
+@given(st.integers(0, 249), st.integers(1, 250), st.integers(1, 20), st.none() | st.integers(0, 9))
+def test_a_span_gives_its_own_frames_with_true_times(counter, first, count, parts, seed):
+    clip = read_clip(counter, Sampling(parts, 24, seed=seed), (first / 25, (first + count) / 25))
+    shown = numbers(clip.frames)
+    assert len(shown) == parts
+    assert shown == sorted(shown) == [round(25 * time) for time in clip.times]
+    assert first <= shown[0] <= shown[-1] < first + count
+    assert clip.start < clip.end <= clip.duration == 10
+
+
+@pytest.mark.parametrize("span", [(10, 12), (3, 3), (4, 2), (float("nan"), 2)])
+def test_a_span_with_nothing_in_it_is_refused(counter, span):
+    with pytest.raises(InputError, match="it lasts 10 s"):
+        read_clip(counter, Sampling(), span)
+
+
+def test_a_seed_picks_within_each_part_repeatably(counter):
+    a, again, b = (numbers(read_clip(counter, Sampling(10, seed=s)).frames) for s in (1, 1, 2))
+    assert a == again != b
+    assert [n // 25 for n in a] == list(range(10))
+
+
+@pytest.mark.parametrize(("rate", "count"), [(0.5, 5), (1, 10), (5, 12), (0.01, 1)])
+def test_a_rate_sets_the_count_up_to_the_limit(counter, rate, count):
+    assert len(read_clip(counter, Sampling(rate=rate)).times) == count
+
+
+def test_windows_are_consecutive_and_repeat_at_the_edges(counter):
+    clip = read_clip(counter, Sampling(2, window=5), (1, 1.24))
+    assert numbers(clip.frames) == [26, 29]
+    assert [numbers(w) for w in clip.windows] == [[25, 25, 26, 27, 28], [27, 28, 29, 30, 30]]
+
+
+def test_recordings_joined_end_to_end_keep_one_clock(tmp_path):
+    frames = numbered(100)
+    parts = [write_video(tmp_path / f"{n}.ts", frames[n : n + 50]) for n in (0, 50)]
+    (tmp_path / "both.ts").write_bytes(b"".join(part.read_bytes() for part in parts))
+    clip = read_clip(tmp_path / "both.ts", Sampling(4))
+    assert numbers(clip.frames) == [12, 37, 62, 87]
+    assert clip.duration == pytest.approx(4)
+
+
+def test_a_capture_that_begins_between_keyframes_starts_at_the_first(tmp_path):
+    path = write_video(tmp_path / "a.ts", numbered(100), options={"sc_threshold": "0"})
+    with av.open(path) as container:
+        offset = [packet.pos for packet in container.demux(video=0)][10]
+    path.write_bytes(path.read_bytes()[offset:])
+    clip = read_clip(path, Sampling(3))
+    assert numbers(clip.frames) == [37, 62, 87]
+    assert clip.duration == pytest.approx(3)
+
+
+@pytest.mark.parametrize("name", ["12:30.mp4", "a%03d.png", "-x.txt", "caf\udce9.mp4"])
+def test_the_name_does_not_matter(counter, tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / name).write_bytes(counter.read_bytes())
+    assert numbers(read_clip(name, Sampling(2)).frames) == [62, 187]
+
+
+def test_no_file_stays_open(counter, tmp_path):
+    bad = tmp_path / "bad.mp4"
+    bad.write_bytes(counter.read_bytes()[:500])
+    gc.collect()
+    before = psutil.Process().num_fds()
+    errors = []  # kept, as a caller might keep them, with all that their tracebacks hold
+    for _ in range(5):
+        read_clip(counter, Sampling(1))
+        with pytest.raises(InputError) as caught:
+            read_clip(bad, Sampling(1))
+        errors.append(caught)
+    assert psutil.Process().num_fds() <= before
