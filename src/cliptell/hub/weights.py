@@ -126,7 +126,7 @@ class _Remote:
 
     def _get(self, span: str | None) -> Iterator[bytes]:
         from huggingface_hub import get_session, hf_hub_url
-        from huggingface_hub.utils import build_hf_headers
+        from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
         try:
             headers = build_hf_headers() | {"Accept-Encoding": "identity"}

@@ -39,7 +39,7 @@ def balanced(block: Block, statistics: Floats) -> Block:
     # Attention averages the values, so whatever shifts and scales them does so to its result.
     mean, factor = to_out
     shift = np.pad(mean, (2 * len(mean), 0))
-    gain = np.pad(1 / factor, (2 * len(mean), 0), constant_values=1)
+    gain = np.pad(np.reciprocal(factor), (2 * len(mean), 0), constant_values=1)
     return replace(
         block,
         attention_norm=_emit(block.attention_norm, *to_qkv),

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from cliptell.config import EncoderConfig
 from cliptell.errors import UsageError
 from cliptell.hub import cached, fetch_json, identify
 from cliptell.runtimes.onnx.balance import in_int8
@@ -41,7 +42,8 @@ class OnnxFrameEncoder:
 
 def supports(name: str, revision: str | None) -> bool:
     """Whether `load_frame_encoder` knows this model's architecture."""
-    return Tower(name, revision, "vision").supported
+    # The default needs no look at its config.json, so our cache alone is enough to run offline.
+    return (name, revision) == EncoderConfig().source or Tower(name, revision, "vision").supported
 
 
 def load_frame_encoder(
