@@ -18,6 +18,8 @@ Grams = NDArray[np.uint64]
 """62-bit fingerprints, then two bits for the length less one. They are the same in every process,
 and ten million different n-grams share one about once in 100,000 such corpora."""
 
+_Owners = NDArray[np.int32]
+
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -43,25 +45,23 @@ class Counts:
     """How often each n-gram occurs in each sentence: entries sorted by n-gram, then sentence."""
 
     def __init__(self, sentences: Sequence[Tokens]) -> None:
+        fingerprints = {word: _fingerprint(word) for word in set(chain.from_iterable(sentences))}
         # The field's BLEU and CIDEr-D split again at the no-break space inside "1 1/2".
-        if any("\xa0" in word for word in set(chain.from_iterable(sentences))):
-            sentences = [" ".join(sentence).split() for sentence in sentences]
+        if joined := {word for word in fingerprints if "\xa0" in word}:
+            sentences = [s if joined.isdisjoint(s) else " ".join(s).split() for s in sentences]
+            fingerprints |= {part: _fingerprint(part) for part in " ".join(joined).split()}
+        words = map(fingerprints.__getitem__, chain.from_iterable(sentences))
         self.lengths: Integers = np.fromiter(map(len, sentences), np.int64, len(sentences))
-        grams, owners = _occurrences(sentences, self.lengths)
-        order = grams.argsort()
-        grams = grams[order]
+        grams, owners = _sorted(*_occurrences(np.fromiter(words, np.uint64), self.lengths))
         new_gram = run_starts(grams)
-        keys = (new_gram.cumsum() - 1) * len(sentences) + owners[order]
-        keys.sort()
-        firsts = np.flatnonzero(run_starts(keys))
+        firsts = np.flatnonzero(new_gram | run_starts(owners))
 
         self.grams: Grams = grams[new_gram]
         """The different n-grams, sorted. All that follows has one value for each entry."""
-        self.keys: Integers = keys[firsts]
-        self.gram: Integers = self.keys // max(len(sentences), 1)
-        self.sentence: Integers = self.keys - self.gram * len(sentences)
-        self.count: Integers = np.diff(firsts, append=len(keys))
-        self.order: Integers = (self.grams & 3).astype(np.int64)[self.gram]
+        self.gram: Integers = new_gram[firsts].cumsum() - 1
+        self.sentence = owners[firsts]
+        self.count = np.diff(firsts, append=len(grams))
+        self.order = (self.grams & 3).astype(np.int8)[self.gram]
         """0 for single words, up to 3."""
 
     def total(self, values: NDArray[np.number]) -> Floats:
@@ -71,10 +71,9 @@ class Counts:
         return sums.astype(np.float64).reshape(-1, ORDERS)
 
 
-def _occurrences(sentences: Sequence[Tokens], lengths: Integers) -> tuple[Grams, Integers]:
-    """Every n-gram in the sentences, and the sentence that it is in."""
-    words = np.fromiter(map(_fingerprint, chain.from_iterable(sentences)), np.uint64)
-    owner = np.arange(len(sentences)).repeat(lengths)
+def _occurrences(words: Grams, lengths: Integers) -> tuple[Grams, _Owners]:
+    """Every n-gram in sentences of these lengths, and the sentence that it is in."""
+    owner = np.arange(len(lengths), dtype=np.int32).repeat(lengths)
     grams, owners = [words << 2], [owner]
     running = words
     for order in range(1, ORDERS):
@@ -83,6 +82,25 @@ def _occurrences(sentences: Sequence[Tokens], lengths: Integers) -> tuple[Grams,
         grams.append(running[whole] << 2 | order)
         owners.append(owner[order:][whole])
     return np.concatenate(grams), np.concatenate(owners)
+
+
+def _sorted(grams: Grams, owners: _Owners) -> tuple[Grams, _Owners]:
+    """A stable sort by n-gram.
+
+    NumPy sorts values several times as fast as it ranks them, so each value carries its position
+    in place of its low bits. The few n-grams that differ only there are put right afterwards.
+    """
+    low = np.uint64((1 << len(grams).bit_length()) - 1)
+    packed = grams & ~low
+    packed |= np.arange(len(grams), dtype=np.uint64)
+    packed.sort()
+    packed &= low
+    order = packed.view(np.int64)
+    grams, owners = grams[order], owners[order]
+    if (grams[1:] < grams[:-1]).any():
+        order = grams.argsort(kind="stable")
+        grams, owners = grams[order], owners[order]
+    return grams, owners
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,11 +119,12 @@ class ReferenceCounts(Counts):
         self.sizes: Integers = np.fromiter(map(len, clips), np.int64, len(clips))
         self.bounds: Integers = np.concatenate([[0], self.sizes.cumsum()])
         """Clip i has the sentences from bounds[i] up to bounds[i + 1]."""
+        self._keys = self.gram * len(self.lengths) + self.sentence
 
     def document_frequencies(self) -> Integers:
         """For each of `grams`, the number of clips that have it."""
-        clip = np.arange(len(self.sizes)).repeat(self.sizes)[self.sentence]
-        once_a_clip = run_starts(self.gram * len(self.sizes) + clip)
+        clip = np.arange(len(self.sizes), dtype=np.int32).repeat(self.sizes)[self.sentence]
+        once_a_clip = run_starts(self.gram) | run_starts(clip)
         return np.bincount(self.gram[once_a_clip], minlength=len(self.grams))
 
     def match(self, captions: Counts, clips: Integers) -> Matches:
@@ -114,7 +133,7 @@ class ReferenceCounts(Counts):
         entries = np.flatnonzero(known[captions.gram])
         base = places[captions.gram[entries]] * len(self.lengths)
         clip = clips[captions.sentence[entries]]
-        starts = self.keys.searchsorted(base + self.bounds[clip])
-        sizes = self.keys.searchsorted(base + self.bounds[clip + 1]) - starts
+        starts = self._keys.searchsorted(base + self.bounds[clip])
+        sizes = self._keys.searchsorted(base + self.bounds[clip + 1]) - starts
         shifts = (starts - sizes.cumsum() + sizes).repeat(sizes)
         return Matches(entries.repeat(sizes), np.arange(len(shifts)) + shifts)

@@ -1,13 +1,12 @@
 """Captions to tokens, as published scores count them: Penn Treebank, lower case, no punctuation."""
 
 import re
-from functools import lru_cache
-from itertools import chain
 
 from cliptell.metrics.treebank import rules
 
 # No rule sees further ahead than this, which keeps the time linear in any text.
 _LONGEST_TOKEN = 200
+_MOST_PIECES = 1 << 17
 # Where a token can depend on what follows a space: "1 1/2", "<a href>", "no. 5", "plan B. The".
 _CROSSES_SPACES = re.compile(r"[\d).<](?:(?<=<)|(?<=\b[A-Za-z]\.)|(?<=\.)\s+\S|[ \xa0]\d)")
 _PLAIN_WORD = re.compile(r"(?!(?i:cannot|gonna|wanna|gotta|lemme|gimme)\b)([A-Za-z]++),?\s")
@@ -26,12 +25,23 @@ def tokenize(text: str) -> list[str]:
         # next one opens. The best guess is that it opens as this one does.
         opening = pieces[0] if pieces else ""
         return _scan(text.replace("\n", " "), f"\n{opening} ")
-    return list(chain.from_iterable(map(_scan_piece, pieces)))
+    tokens: list[str] = []
+    for piece in pieces:
+        tokens += _PIECES[piece]
+    return tokens
 
 
-@lru_cache(maxsize=1 << 16)
-def _scan_piece(piece: str) -> tuple[str, ...]:
-    return tuple(_scan(piece, "  "))
+class _Pieces(dict[str, tuple[str, ...]]):
+    """The tokens of what stands between spaces. A plain dict is faster than `lru_cache`."""
+
+    def __missing__(self, piece: str) -> tuple[str, ...]:
+        if len(self) >= _MOST_PIECES:
+            self.clear()
+        tokens = self[piece] = tuple(_scan(piece, "  "))
+        return tokens
+
+
+_PIECES = _Pieces()
 
 
 def _scan(text: str, following: str) -> list[str]:

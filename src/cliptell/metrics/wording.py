@@ -46,7 +46,7 @@ _SPEAKS = (
 _CLAIMS_SOUND = re.compile(
     rf"""\b(?:
     # What the speech is about.
-      (?:{_SPEAKS})(?:\ \S+){{0,6}}?\ (?:about|regarding)(?=\ )
+      (?:{_SPEAKS})(?:\ \S+){{0,6}}?\ (?:about|regarding)(?=\ )(?!\ to\b)
     | (?:speech|lecture|talk|comment(?:s|ing)?|report(?:s|ing)|advice|tips|opinions?)\ on
       (?!\ (?:a\ |the\ )?(?:stage|tv|television|screen|phone)\b)
     | (?:explain|discuss|mention)(?:s|es|ed|ing)?(?=\ (?!(?:to|with|in|on|at|and|while)\b))
