@@ -145,11 +145,11 @@ def encoder_efficiency(bundle):
 
     float_peak = peak("MatMul", np.float32, np.float32)
     int8_peak = peak("MatMulInteger", np.uint8, np.int8)
-    encoder = load_frame_encoder(*bundle.encoder_source, size=bundle.config.encoder.size)
+    encoder = load_frame_encoder(*bundle.encoder.source, size=bundle.config.encoder.size)
     frame = rng.integers(0, 256, (1, encoder.size, encoder.size, 3), np.uint8)
     seconds = seconds_each(encoder.embed_frames, frame, 3)
 
-    tower, width = Tower(*bundle.encoder_source, "vision"), encoder.width
+    tower, width = Tower(*bundle.encoder.source, "vision"), encoder.width
     tokens = (encoder.size // tower.config.get("patch_size", 16)) ** 2
     inner = tower.config.get("intermediate_size", 4 * width)
     int8_work = tower.depth * 2 * tokens * width * (4 * width + 2 * inner)

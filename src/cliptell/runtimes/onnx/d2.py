@@ -36,7 +36,7 @@ class D2(Network):
         g, d2 = tokens.graph, self.config.d2
         pasts = [g.input(f"row.past{index}", np.float32) for index in range(d2.decoder_layers)]
         position = g.Gather(self.weights["word_positions"], g.Shape(pasts[0], start=1, end=2))
-        x = (g.Gather(self.weights["embedding.weight"], tokens) + position) * d2.width**0.5
+        x = g.Gather(self.weights["embedding.weight"], tokens) * d2.width**0.5 + position
         syntax = None
         if d2.syntax_aware:
             projection = self.linear("syntax_projection")

@@ -126,8 +126,9 @@ class _Noted:
 
     def __init__(self, bundle: Bundle) -> None:
         self._weights = bundle.weights
-        # With all of the share on the teacher-forcing stream, the other is trained but not run.
-        idle = "self_forcing." if bundle.config.vadd.dual_stream else ()
+        idle: tuple[str, ...] = ("hints.text_centre", "rarity")
+        if bundle.config.vadd.dual_stream:  # at a teacher's share of 1, it is trained but not run
+            idle += ("self_forcing.",)
         self.unread = {name for name in bundle.weights if not name.startswith(idle)}
 
     def __getitem__(self, name: str) -> Floats:
