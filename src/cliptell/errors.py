@@ -25,6 +25,10 @@ class InputError(CliptellError):
         return f"{self.path}: {self.cause}"
 
 
+class Interrupted(CliptellError):
+    """The user asked to stop, and the work so far has been saved."""
+
+
 class MissingExtraError(CliptellError):
     """An optional part of cliptell is not installed."""
 

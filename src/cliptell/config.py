@@ -1,0 +1,152 @@
+"""What a model is: everything that its folder must record to be run again."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+Count = Annotated[int, Field(ge=1, le=16384)]
+Depth = Annotated[int, Field(ge=1, le=48)]
+Frames = Annotated[int, Field(ge=1, le=256)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Dropout = Annotated[float, Field(ge=0, lt=1)]
+
+PINNED = {
+    "google/siglip-base-patch16-224": "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
+    "distilbert/distilgpt2": "2290a62682d06624634c1f46a6ad5be0f47f38aa",
+    "openai-community/gpt2": "607a30d783dfa663caf39e06633721c8d4cfcd7e",
+}
+"""The revisions meant where a configuration names none."""
+
+
+class Section(BaseModel):
+    """Settings are immutable, and a misspelt key is an error."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+
+class Pretrained(Section):
+    """A model on the Hugging Face Hub, or in a folder."""
+
+    name: str
+    revision: str | None = None
+
+    @property
+    def source(self) -> tuple[str, str]:
+        return self.name, self.revision or PINNED.get(self.name, "main")
+
+
+class EncoderConfig(Pretrained):
+    """What turns frames into features."""
+
+    name: str = "google/siglip-base-patch16-224"
+    """Empty where features are imported; such a model cannot read video."""
+    size: Annotated[int, Field(ge=16, le=1024)] = 224
+    frames: Frames = 12
+    motion: Pretrained | None = None
+    """A video model whose vector for the frames around each frame goes before the frame's own."""
+    standardise: bool = True
+    """Give features unit length, then centre and scale them as the training set was."""
+
+
+class TextConfig(Section):
+    max_words: Annotated[int, Field(ge=1, le=200)] = 30
+    keep_punctuation: bool = False
+    min_count: Count = 1
+    """Rarer words are unknown to the model."""
+    vocabulary_limit: Annotated[int, Field(ge=1)] | None = None
+    """So are all but this many of the words that describe the most clips."""
+
+
+class SyntaxConfig(Pretrained):
+    """The GPT-2 whose tokenizer D² shares and whose states it attends to."""
+
+    name: str = "openai-community/gpt2"
+    tuning: Literal["whole", "adapter", "none"] = "whole"
+    rank: Count = 8
+
+
+class D2Config(Section):
+    width: Count = 512
+    heads: Count = 8
+    feedforward: Count = 2048
+    temporal_layers: Depth = 3
+    decoder_layers: Depth = 3
+    dropout: Dropout = 0.1
+    residual_attention: bool = True
+    temporal_attention: bool = True
+    syntax_aware: bool = True
+    tie_embeddings: bool = False
+
+    @model_validator(mode="after")
+    def _heads_divide_width(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError(f"width {self.width} is not a multiple of {self.heads} heads")
+        return self
+
+
+class VaddConfig(Section):
+    hidden: Count = 1024
+    embedding: Count = 512
+    attention: Count = 512
+    dropout: Dropout = 0.5
+    visual_aware: bool = True
+    dual_stream: bool = True
+    self_forcing_weight: Annotated[float, Field(ge=0)] = 0.8
+    """The paper's λ."""
+    teacher_share: Share = 0.7
+    """The paper's γ."""
+
+
+class Profile(Section):
+    """One trade of quality against speed."""
+
+    frames: Frames | None = None
+    """By default, the encoder's."""
+    beam: Annotated[int, Field(ge=1, le=64)] = 5
+    merge: Annotated[int, Field(ge=0)] = 0
+    """Patch tokens that the ONNX runtime's encoder drops by merging; 0 keeps them all."""
+    length_reward: float = 0.0
+    """Added to a hypothesis's log-probability for each token."""
+
+
+class ModelConfig(Section):
+    architecture: Literal["d2", "vadd"] = "d2"
+    encoder: EncoderConfig = EncoderConfig()
+    text: TextConfig = TextConfig()
+    syntax: SyntaxConfig = SyntaxConfig()
+    d2: D2Config = D2Config()
+    vadd: VaddConfig = VaddConfig()
+    hint_width: Annotated[int, Field(ge=0, le=4096)] = 0
+    """Dimensions kept of the word vectors behind concept hints; 0 turns hints off."""
+    best: Profile = Profile()
+    fast: Profile = Profile(frames=4, beam=3)
+
+    @model_validator(mode="after")
+    def _hints_have_standardised_features(self) -> Self:
+        if self.hint_width and not self.encoder.standardise:
+            raise ValueError("hint_width needs encoder.standardise")
+        return self
+
+    @property
+    def profiles(self) -> dict[str, Profile]:
+        return {"best": self.best, "fast": self.fast}
+
+    @property
+    def uses_syntax(self) -> bool:
+        return self.architecture == "d2" and self.d2.syntax_aware
+
+    @property
+    def max_tokens(self) -> int:
+        """The most that a caption has, its end included. A word may be several BPE pieces."""
+        words = self.text.max_words
+        return (2 * words if self.architecture == "d2" else words) + 1
+
+
+def first_problem(error: ValidationError) -> str:
+    """One line for a person, naming the key."""
+    problem = error.errors()[0]
+    key = ".".join(map(str, problem["loc"]))
+    if problem["type"] == "extra_forbidden":
+        return f"unknown key {key}"
+    message = problem["msg"].removeprefix("Value error, ")
+    return f"{key}: {message}" if key else message

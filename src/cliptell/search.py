@@ -1,0 +1,160 @@
+"""Beam search and sampling, in NumPy, for every model and runtime.
+
+Rows are laid out clip by clip: row `clip * copies + copy`.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cliptell.text.vocabulary import END, PAD, START, UNKNOWN
+
+Floats = NDArray[np.float32]
+Ids = NDArray[np.int64]
+
+NEVER_WRITTEN = [PAD, START, UNKNOWN]
+
+
+class Stepper(Protocol):
+    """One search's view of a network. Caches stay inside, on the network's device."""
+
+    @property
+    def clips(self) -> int: ...
+
+    @property
+    def copies(self) -> int: ...
+
+    def advance(self, tokens: Ids, parents: Ids) -> Floats:
+        """Continue row `parents[i]` with `tokens[i]`; return (rows, vocabulary) log-probabilities.
+
+        A parent is always a row of the same clip. Rows fed `PAD` have ended, and what is
+        returned for them is ignored.
+        """
+
+    def attention(self) -> Floats:
+        """(rows, frames + 1): the last step's weight on each frame, then on syntax."""
+
+
+class Runtime(Protocol):
+    def begin(self, features: Floats, copies: int) -> Stepper:
+        """Encode (clips, frames, width) features once, for `copies` rows each."""
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    tokens: tuple[int, ...]
+    """Without the start, and with the end if it was reached."""
+    log_probability: float
+
+    @property
+    def finished(self) -> bool:
+        return self.tokens[-1:] == (END,)
+
+
+@dataclass(frozen=True)
+class SearchOptions:
+    max_tokens: int
+    """The end included."""
+    length_reward: float = 0.0
+
+
+def beam_search(stepper: Stepper, options: SearchOptions) -> list[list[Hypothesis]]:
+    """Each clip's hypotheses, best first. The beam is as wide as the stepper has copies."""
+    clips, width = stepper.clips, stepper.copies
+    first_rows = np.arange(clips)[:, None] * width
+    # All copies start alike, so only the first may compete at the first step.
+    scores = np.tile([0.0] + [-np.inf] * (width - 1), clips)
+    log_probabilities = np.zeros(clips * width)
+    history = np.full((clips * width, 1), START)
+    parents = np.arange(clips * width)
+    ended = np.zeros(clips * width, bool)
+
+    for position in range(options.max_tokens):
+        step = stepper.advance(np.where(ended, PAD, history[:, -1]), parents)
+        gains = step + np.float32(options.length_reward)
+        gains[:, NEVER_WRITTEN] = -np.inf
+        if position == options.max_tokens - 1:
+            gains[:, END + 1 :] = -np.inf
+        elif position == 0:
+            gains[:, END] = -np.inf
+        # An ended hypothesis stays in the beam at its score, by repeating PAD for free.
+        gains[ended] = -np.inf
+        gains[ended, PAD] = 0
+
+        totals = (scores[:, None] + gains).reshape(clips, -1)
+        chosen = _largest(totals, width)
+        scores = np.take_along_axis(totals, chosen, axis=1).ravel()
+        parents = (first_rows + chosen // step.shape[1]).ravel()
+        tokens = (chosen % step.shape[1]).ravel()
+        spent = np.where(ended[parents], 0, step[parents, tokens])
+        log_probabilities = log_probabilities[parents] + spent
+        history = np.column_stack([history[parents], tokens])
+        ended = ended[parents] | (tokens == END) | np.isneginf(scores)
+        if ended.all():
+            break
+    return _by_clip(history, log_probabilities, width, alive=np.isfinite(scores))
+
+
+def sample(stepper: Stepper, draws: NDArray[np.float64]) -> list[list[Hypothesis]]:
+    """Draw a caption for each row at temperature 1, from (rows, max_tokens) uniform `draws`.
+
+    The caller supplies the randomness so that a clip's samples need not depend on its batch.
+    """
+    rows = np.arange(stepper.clips * stepper.copies)
+    log_probabilities = np.zeros(len(rows))
+    history = np.full((len(rows), 1), START)
+    ended = np.zeros(len(rows), bool)
+    for draw in draws.T:
+        step = stepper.advance(np.where(ended, PAD, history[:, -1]), rows)
+        live = rows[~ended]
+        weights = np.exp(step[live])
+        weights[:, NEVER_WRITTEN] = 0
+        cumulative = weights.cumsum(axis=1)
+        thresholds = (draw[live] * cumulative[:, -1]).astype(np.float32)
+        tokens = np.full(len(rows), PAD)
+        tokens[live] = (cumulative < np.maximum(thresholds, 1e-30)[:, None]).sum(axis=1)
+        log_probabilities[live] += step[live, tokens[live]]
+        history = np.column_stack([history, tokens])
+        ended |= tokens == END
+        if ended.all():
+            break
+    return _by_clip(history, log_probabilities, stepper.copies, alive=np.ones(len(rows), bool))
+
+
+def trace_attention(stepper: Stepper, captions: Sequence[Sequence[int]]) -> list[Floats]:
+    """Replay one caption a row; return the (tokens, frames + 1) attention behind each."""
+    inputs = np.full((len(captions), max(map(len, captions))), PAD)
+    for row, caption in enumerate(captions):
+        inputs[row, : len(caption)] = (START, *caption[:-1])
+    steps = []
+    for tokens in inputs.T:
+        stepper.advance(np.ascontiguousarray(tokens), np.arange(len(captions)))
+        steps.append(stepper.attention())
+    weights = np.stack(steps, axis=1)
+    return [weights[row, : len(caption)] for row, caption in enumerate(captions)]
+
+
+def _largest(values: NDArray[np.float64], count: int) -> Ids:
+    """The columns of each row's `count` largest values, in falling order."""
+    columns = np.argpartition(-values, count - 1, axis=1)[:, :count]
+    order = np.argsort(-np.take_along_axis(values, columns, axis=1), axis=1, kind="stable")
+    return np.take_along_axis(columns, order, axis=1)
+
+
+def _by_clip(
+    history: Ids, log_probabilities: NDArray[np.float64], copies: int, alive: NDArray[np.bool_]
+) -> list[list[Hypothesis]]:
+    return [
+        [
+            Hypothesis(
+                tuple(token for token in history[row, 1:].tolist() if token != PAD),
+                float(log_probabilities[row]),
+            )
+            for row in range(first, first + copies)
+            if alive[row]
+        ]
+        for first in range(0, len(history), copies)
+    ]

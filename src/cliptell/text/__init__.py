@@ -1,0 +1,1 @@
+"""Captions as words and tokens, and back as sentences."""

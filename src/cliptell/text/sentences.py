@@ -1,0 +1,27 @@
+"""Between the sentences that people write and the plain words that models learn."""
+
+import re
+import unicodedata
+
+_WORD = r"[^\W_]+(?:'[^\W_]+)?"
+_WORDS = re.compile(_WORD)
+_WORDS_AND_MARKS = re.compile(rf"{_WORD}|[.,;:!?]")
+
+FUNCTION_WORDS = frozenset(
+    """a about all also am an and another are as at be been being but by can did do does down each
+    for from had has have he her him his how i in into is it its my no not of off on one onto or
+    other our out over s she so some than that the their them then there these they this those to
+    up very was we were what when where which while who will with you your""".split()  # noqa: SIM905
+)
+"""Words that name nothing in a picture."""
+
+
+def split_words(caption: str, *, keep_punctuation: bool = False) -> list[str]:
+    text = unicodedata.normalize("NFKC", caption).lower().replace("\u2019", "'")
+    return (_WORDS_AND_MARKS if keep_punctuation else _WORDS).findall(text)
+
+
+def as_sentence(words: list[str]) -> str:
+    """With a capital and a full stop."""
+    text = re.sub(r" (?=[.,;:!?])", "", " ".join(words)).strip(" ,;:")
+    return text[:1].upper() + text[1:] + ("" if text.endswith((".", "!", "?")) else ".")
