@@ -1,0 +1,108 @@
+"""Pretrained networks that turn frames into features."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from cliptell.config import EncoderConfig
+from cliptell.errors import InputError
+from cliptell.hub import fetch_json
+from cliptell.models.pretrained import load_config, load_model
+
+_PREPROCESSOR = "preprocessor_config.json"
+_VISION_TOWERS = {
+    "siglip": "SiglipVisionModel",
+    "siglip_vision_model": "SiglipVisionModel",
+    "clip": "CLIPVisionModel",
+    "clip_vision_model": "CLIPVisionModel",
+}
+_VIDEO_MODELS = {
+    "videomae": "VideoMAEForVideoClassification",
+    "timesformer": "TimesformerModel",
+    "vivit": "VivitModel",
+}
+
+
+class Normalise(nn.Module):
+    """From (..., height, width, 3) bytes to (..., 3, height, width), as a checkpoint expects."""
+
+    gain: Tensor
+    shift: Tensor
+
+    def __init__(self, name: str, revision: str) -> None:
+        super().__init__()
+        self.settings = settings = fetch_json(name, revision, _PREPROCESSOR)
+        mean, std = (torch.tensor(settings.get(key, 0.5)) for key in ("image_mean", "image_std"))
+        offset = 1.0 if settings.get("offset") else 0.0  # ViViT rescales to [-1, 1] first
+        self.register_buffer("gain", settings.get("rescale_factor", 1 / 255) / std, False)
+        self.register_buffer("shift", -(offset + mean) / std, False)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return (pixels * self.gain + self.shift).movedim(-1, -3)
+
+
+class ImageBackbone(nn.Module):
+    """A ViT's class token; SigLIP and ResNet have none, and give their pooled output."""
+
+    def __init__(self, name: str, revision: str) -> None:
+        super().__init__()
+        self.kind: str = load_config(name, revision).model_type
+        loader = getattr(transformers, _VISION_TOWERS.get(self.kind, "AutoModel"))
+        options = {"add_pooling_layer": False} if self.kind in ("vit", "deit") else {}
+        self.network = load_model(loader, name, revision, **options)
+        if self.network.main_input_name != "pixel_values":
+            raise InputError(name, f"a {self.kind} model is not an image encoder")
+        self.normalise = Normalise(name, revision)
+
+    def forward(self, frames: Tensor) -> Tensor:
+        """From (frames, size, size, 3) bytes to (frames, width)."""
+        size = frames.shape[1]
+        resized = getattr(self.network.config, "image_size", size) != size
+        output = self.network(
+            self.normalise(frames), **({"interpolate_pos_encoding": True} if resized else {})
+        )
+        if self.kind.startswith("siglip") or output.last_hidden_state.dim() == 4:
+            return output.pooler_output.flatten(1)
+        return output.last_hidden_state[:, 0]
+
+    def save(self, folder: Path) -> None:
+        self.network.save_pretrained(folder)
+        (folder / _PREPROCESSOR).write_text(json.dumps(self.normalise.settings), encoding="utf-8")
+
+
+class MotionBackbone(nn.Module):
+    """A Kinetics model from transformers: VideoMAE, TimeSformer or ViViT."""
+
+    def __init__(self, name: str, revision: str) -> None:
+        super().__init__()
+        self.kind: str = load_config(name, revision).model_type
+        if self.kind not in _VIDEO_MODELS:
+            raise InputError(name, f"a motion model must be one of {', '.join(_VIDEO_MODELS)}")
+        options = {"add_pooling_layer": False} if self.kind == "vivit" else {}
+        loader = getattr(transformers, _VIDEO_MODELS[self.kind])
+        self.network: Any = load_model(loader, name, revision, **options)
+        self.normalise = Normalise(name, revision)
+
+    def forward(self, windows: Tensor) -> Tensor:
+        """From (windows, frames, size, size, 3) bytes to (windows, width)."""
+        pixels, size = self.normalise(windows), self.network.config.image_size
+        if pixels.shape[-1] != size:
+            resized = F.interpolate(pixels.flatten(0, 1), size, mode="bicubic", antialias=True)
+            pixels = resized.unflatten(0, pixels.shape[:2])
+        if self.kind != "videomae":
+            return self.network(pixels).last_hidden_state[:, 0]
+        tokens, norm = self.network.videomae(pixels).last_hidden_state, self.network.fc_norm
+        return tokens[:, 0] if norm is None else norm(tokens.mean(1))
+
+
+def feature_width(encoder: EncoderConfig) -> int:
+    """How wide the encoder's features are, without loading its weights."""
+    config = load_config(*encoder.source)
+    config = getattr(config, "vision_config", config)
+    width = config.hidden_sizes[-1] if hasattr(config, "hidden_sizes") else config.hidden_size
+    return width + (load_config(*encoder.motion.source).hidden_size if encoder.motion else 0)
