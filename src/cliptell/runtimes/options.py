@@ -2,6 +2,15 @@
 
 from dataclasses import dataclass
 
+from cliptell.errors import UsageError
+
+_CHOICES = {
+    "profile": ("best", "fast"),
+    "runtime": ("auto", "onnx", "torch"),
+    "device": ("auto", "cpu", "cuda", "mps"),
+}
+_LIMITS = {"beam": 64, "frames": 256, "threads": 1024}
+
 
 @dataclass(frozen=True)
 class ModelOptions:
@@ -21,3 +30,17 @@ class ModelOptions:
     """For vision-language models."""
     endpoint: str | None = None
     """The base URL of an OpenAI-compatible server."""
+
+    def __post_init__(self) -> None:
+        for name, choices in _CHOICES.items():
+            if (value := getattr(self, name)) not in choices:
+                raise UsageError(f"unknown {name} {value!r}: choose from {', '.join(choices)}")
+        for name, limit in _LIMITS.items():
+            if (value := getattr(self, name)) is not None and not 1 <= value <= limit:
+                raise UsageError(f"{name} must be from 1 to {limit}, not {value}")
+        if self.runtime == "onnx" and self.wants_torch:
+            raise UsageError(f"--device {self.device} needs --runtime torch")
+
+    @property
+    def wants_torch(self) -> bool:
+        return self.runtime == "torch" or self.device in ("cuda", "mps")

@@ -45,8 +45,3 @@ class Describer(Protocol):
 
     def describe(self, clips: Sequence[Clip], *, explain: bool = False) -> list[Description]:
         """One description for each clip, whatever the other clips are."""
-
-
-class FrameEncoder(Protocol):
-    def embed(self, clip: Clip) -> NDArray[np.float32]:
-        """(frames, width) features, one row for each of the clip's frames."""

@@ -1,0 +1,71 @@
+"""From the name of a model to something that describes clips."""
+
+import re
+from pathlib import Path
+
+from cliptell import bundle, hub
+from cliptell.errors import CliptellError, InputError, UsageError
+from cliptell.runtimes.frames import sampling_for
+from cliptell.runtimes.options import ModelOptions
+from cliptell.runtimes.protocols import Describer
+from cliptell.runtimes.trained import TrainedDescriber, choose_profile
+from cliptell.video.clip import Sampling
+
+BUNDLED_MODELS = ("d2", "vadd")
+_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+
+
+def load_describer(options: ModelOptions) -> Describer:
+    folder = None if options.endpoint else find_bundle(options.model)
+    if folder is None:
+        from cliptell.runtimes.vlm import load_vlm
+
+        return load_vlm(options)
+    if options.prompt is not None:
+        raise UsageError(f"--prompt is for vision-language models, and {options.model} is not one")
+    return TrainedDescriber(bundle.load_bundle(folder), options)
+
+
+def load_trained(model: str) -> bundle.Bundle:
+    """For the commands that a vision-language model cannot serve."""
+    if (folder := find_bundle(model)) is None:
+        raise UsageError(f"{model} is not a cliptell model")
+    return bundle.load_bundle(folder)
+
+
+def expected_sampling(options: ModelOptions) -> Sampling | None:
+    """The frames that a local cliptell model will ask for, so that decoding can start early."""
+    try:
+        if options.endpoint or (folder := _local_folder(options.model)) is None:
+            return None
+        config = bundle.read_manifest(folder).model
+        return sampling_for(config.encoder, choose_profile(config, options).frames or 1)
+    except CliptellError:
+        return None  # loading the model will say what is wrong
+
+
+def find_bundle(model: str) -> Path | None:
+    """The folder of a cliptell model, downloaded if need be; None for a model of another kind."""
+    if folder := _local_folder(model):
+        if bundle.is_bundle(folder):
+            return folder
+        if not (folder / bundle.CONFIG).exists():
+            raise InputError(folder, f"not a model folder: it has no {bundle.CONFIG}")
+        return None
+    if not _HUB_ID.fullmatch(model) or Path(model).parent.is_dir():
+        raise UsageError(
+            f"{model}: no such model; give {', '.join(BUNDLED_MODELS)}, a folder or a Hub id"
+        )
+    if "format_version" not in hub.fetch_json(model, None, bundle.CONFIG):
+        return None
+    folder = hub.fetch_file(model, None, bundle.CONFIG).parent
+    for file in bundle.read_manifest(folder).files:
+        hub.fetch_file(model, folder.name, file)  # the cache names the folder after its commit
+    return folder
+
+
+def _local_folder(model: str) -> Path | None:
+    if model in BUNDLED_MODELS:
+        return bundle.BUNDLED / model
+    folder = Path(model).expanduser()
+    return folder if folder.is_dir() else None
