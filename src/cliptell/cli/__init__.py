@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from cliptell.cli.terminal import say, warn
-from cliptell.errors import CliptellError, UsageError
+from cliptell.errors import CliptellError, Interrupted, UsageError
 from cliptell.version import __version__
 
 COMMANDS = (
@@ -28,7 +28,8 @@ COMMANDS = (
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for _name in COMMANDS:
     if find_spec(f"cliptell.cli.{_name}"):
-        app.command(_name)(getattr(import_module(f"cliptell.cli.{_name}"), _name))
+        _module = import_module(f"cliptell.cli.{_name}")
+        app.command(_name, cls=getattr(_module, "Command", None))(getattr(_module, _name))
 
 
 def _show_version(wanted: bool) -> None:
@@ -60,6 +61,9 @@ def main() -> None:
     logger.propagate = False
     try:
         app(prog_name="cliptell")
+    except Interrupted as stop:
+        say(str(stop))
+        sys.exit(130)
     except CliptellError as error:
         say(f"error: {error}")
         sys.exit(2 if isinstance(error, UsageError) else 1)

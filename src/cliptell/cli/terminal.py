@@ -1,10 +1,14 @@
 """Messages and progress, on standard error so that results stay clean."""
 
 import sys
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
     from rich.progress import Progress
+
+Item = TypeVar("Item")
 
 
 def say(message: str) -> None:
@@ -32,3 +36,20 @@ def progress_bars() -> "Progress":
         transient=True,
         redirect_stdout=sys.stdout.isatty(),
     )
+
+
+@contextmanager
+def tracking() -> Iterator[Any]:
+    """Yield a function that wraps a sequence in a progress bar with a description."""
+    with progress_bars() as bars:
+
+        def track(items: Sequence[Item], description: str) -> Iterator[Item]:
+            task = bars.add_task(description, total=len(items))
+            try:
+                for item in items:
+                    yield item
+                    bars.advance(task)
+            finally:
+                bars.remove_task(task)
+
+        yield track

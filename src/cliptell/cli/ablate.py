@@ -1,0 +1,44 @@
+"""`cliptell ablate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from cliptell.cli import options
+from cliptell.cli.terminal import tracking
+from cliptell.cli.train import Annotations, Assignments, Features, Videos, require_training
+from cliptell.runtimes.options import ModelOptions
+
+
+def ablate(
+    annotations: Annotations,
+    out: Annotated[Path, Option(metavar="DIR", help="Where the variants and tables are kept.")],
+    videos: Videos = None,
+    features: Features = None,
+    test: Annotated[
+        Path | None, Option(metavar="FILE", help="The test split, if it is in another file.")
+    ] = None,
+    tables: Annotated[
+        list[str] | None,
+        Option(
+            "--table",
+            metavar="NAME",
+            help="d2, vadd, gamma and frames (the default), lambda or backbones; repeatable.",
+        ),
+    ] = None,
+    assignments: Assignments = None,
+    device: options.Device = ModelOptions.device,
+) -> None:
+    """Train and score the variants of the papers' ablation tables."""
+    require_training()
+    from cliptell.training.ablations import Study
+    from cliptell.training.material import Inputs
+    from cliptell.training.recipe import parse_assignments
+
+    inputs, settings = Inputs(annotations, videos, features), parse_assignments(assignments or ())
+    device = ModelOptions(device=device).device
+    with tracking() as track:
+        study = Study(inputs, test or annotations, out, settings, device, track)
+        for table in study.tables(tables or ["d2", "vadd", "gamma", "frames"]):
+            print(table, flush=True)

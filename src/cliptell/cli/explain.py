@@ -1,0 +1,55 @@
+"""`cliptell explain`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from cliptell.cli import options
+from cliptell.cli.terminal import say, warn
+from cliptell.errors import UsageError
+from cliptell.runtimes.options import ModelOptions
+
+
+def explain(
+    video: Annotated[Path, Argument(help="A video or an image.")],
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE.png", help="Draw it as a picture too.")
+    ] = None,
+    model: options.Model = ModelOptions.model,
+    profile: options.Profile = ModelOptions.profile,
+    runtime: options.Runtime = ModelOptions.runtime,
+    device: options.Device = ModelOptions.device,
+    frames: options.Frames = None,
+) -> None:
+    """Show which frames each word looked at, and how far it leaned on video or on syntax."""
+    from cliptell.atomic import replacing
+    from cliptell.captioner import Captioner
+    from cliptell.explanation import THUMBNAIL_SIZE, draw_explanation
+    from cliptell.runtimes.loading import find_bundle
+    from cliptell.video.reader import read_clip
+
+    if output and (output.suffix.lower() != ".png" or output.resolve() == video.resolve()):
+        raise UsageError(f"{output}: --output must be a .png file other than the input")
+    if find_bundle(model) is None:
+        raise UsageError(f"{model} is not a cliptell model, so its attention cannot be shown")
+    with Captioner.from_pretrained(
+        model, profile=profile, runtime=runtime, device=device, frames=frames
+    ) as captioner:
+        result = captioner.caption(video, explain=True)
+    for warning in result.warnings:
+        warn(f"{video}: {warning}")
+
+    (segment,) = result.segments
+    print(segment.text)
+    for word in segment.words:
+        time = segment.frame_times[word.frames.index(max(word.frames))]
+        lean = "" if word.syntax is None else f"video {1 - word.syntax:4.0%}  "
+        print(f"  {word.text:<16}{lean}mostly at {time:.1f} s")
+    if output:
+        small = replace(captioner.describer.sampling, size=THUMBNAIL_SIZE, keep_aspect=True)
+        picture = draw_explanation(segment, list(read_clip(video, replace(small, window=0)).frames))
+        with replacing(output) as scratch:
+            picture.save(scratch, "PNG")
+        say(f"wrote {output}")

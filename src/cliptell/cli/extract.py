@@ -1,0 +1,78 @@
+"""`cliptell extract`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from cliptell.cli import options
+from cliptell.cli.terminal import say, tracking
+from cliptell.cli.train import Assignments
+from cliptell.errors import InputError, UsageError
+from cliptell.runtimes.options import ModelOptions
+
+if TYPE_CHECKING:
+    from cliptell.features import Features
+
+
+def extract(
+    paths: Annotated[list[str], Argument(metavar="PATH...", help="Videos, images or folders.")],
+    out: Annotated[Path, Option(metavar="FILE", help="The safetensors file to write.")],
+    preset: Annotated[
+        str, Option(metavar="NAME", help="Extract what this training preset needs.")
+    ] = "d2",
+    assignments: Assignments = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace an existing --out.")] = False,
+    frames: options.Frames = None,
+    runtime: options.Runtime = ModelOptions.runtime,
+    device: options.Device = ModelOptions.device,
+    threads: options.Threads = None,
+) -> None:
+    """Store frame features for training, by each file's stem."""
+    from cliptell.batch.inputs import find_inputs
+    from cliptell.features import FeatureFile, write_features
+    from cliptell.training import presets
+    from cliptell.training.extraction import Extractor, read_extracted
+    from cliptell.training.recipe import parse_assignments
+
+    recipe = presets.preset(preset).changed(parse_assignments(assignments or ()))
+    files: dict[str, Path] = {}
+    for file in map(Path, find_inputs(paths)):
+        if files.setdefault(file.stem, file) != file:
+            raise InputError(file, f"would have the same id as {files[file.stem]}; rename one")
+    if out.exists() and not overwrite:
+        try:
+            ours = FeatureFile(out)
+            superseded = "cliptell_features" in ours.metadata and ours.keys() <= files.keys()
+        except InputError:
+            superseded = False
+        if not superseded:
+            raise UsageError(f"{out} holds something else: choose another --out, or --overwrite")
+
+    extractor = Extractor(
+        recipe.encoder,
+        frames or recipe.encoder.frames * recipe.data.frames_per_segment,
+        ModelOptions(runtime=runtime, device=device, threads=threads),
+    )
+
+    def extracted() -> Iterator[tuple[str, Features]]:
+        outcomes = extractor.extract([(file, None) for file in files.values()])
+        failures = 0
+        with tracking() as track:
+            for clip, outcome in zip(track(list(files), "Extracting"), outcomes, strict=True):
+                if isinstance(outcome, InputError):
+                    failures += 1
+                    say(f"error: {outcome}")
+                else:
+                    yield clip, read_extracted(outcome)
+        if failures == len(files):
+            raise Exit(1)  # before an empty file takes the place of --out
+
+    name, revision = recipe.encoder.source
+    written = write_features(out, extracted(), {"encoder": name, "revision": revision})
+    say(f"{out}: features of {written:,} of {len(files):,} files")
+    if written < len(files):
+        raise Exit(1)

@@ -1,0 +1,114 @@
+"""Which captions a model learns from, how much each counts, and their tokens."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from tokenizers import Tokenizer
+
+from cliptell.annotations import Example
+from cliptell.config import ModelConfig, SyntaxConfig, TextConfig
+from cliptell.hub import fetch_file
+from cliptell.metrics import CiderD
+from cliptell.text.sentences import split_words
+from cliptell.text.vocabulary import END, START, UNKNOWN, Speller, Vocabulary
+
+_FEWEST_KEPT = 3
+# GPT-2 has one id for start and end, and none for padding. " something" reads well as an unknown.
+_GPT_MARKERS = (50256, 50256, 50256, 1223)
+
+
+@dataclass(frozen=True, slots=True)
+class Caption:
+    tokens: tuple[int, ...]
+    """With the start and the end."""
+    weight: float = 1.0
+
+
+def bpe_speller(syntax: SyntaxConfig) -> Speller:
+    """Every word is spelt with a space before it, the first too, so it has one spelling."""
+    tokenizer = Tokenizer.from_file(str(fetch_file(*syntax.source, "tokenizer.json")))
+
+    @cache
+    def spell(word: str) -> Sequence[tuple[str, int]]:
+        encoding = tokenizer.encode(f" {word}", add_special_tokens=False)
+        return tuple(zip(encoding.tokens, encoding.ids, strict=True))
+
+    return spell
+
+
+class Tokeniser:
+    """Builds the vocabulary of the training captions, or extends `known` with their new words."""
+
+    def __init__(
+        self, config: ModelConfig, examples: Iterable[Example], known: Vocabulary | None = None
+    ) -> None:
+        self._config = config
+        self._spell = bpe_speller(config.syntax) if config.architecture == "d2" else None
+        self.words = _frequent_words(config.text, examples)
+        known = known or Vocabulary(gpt_ids=_GPT_MARKERS if self._spell else None)
+        self.vocabulary = known.extended(self.words, self._spell)
+        self._tokens = {word: self.vocabulary.encode_word(word, self._spell) for word in self.words}
+
+    def tokens_of(self, word: str) -> list[int]:
+        return self._tokens.get(word, [UNKNOWN])
+
+    def encode(self, caption: str) -> tuple[int, ...]:
+        """The end survives truncation."""
+        text = self._config.text
+        words = split_words(caption, keep_punctuation=text.keep_punctuation)[: text.max_words]
+        tokens = [token for word in words for token in self.tokens_of(word)]
+        return (START, *tokens[: self._config.max_tokens - 1], END)
+
+
+def _frequent_words(text: TextConfig, examples: Iterable[Example]) -> list[str]:
+    counts: Counter[str] = Counter()
+    spread: Counter[str] = Counter()
+    for example in examples:
+        words = split_words(" ".join(example.captions), keep_punctuation=text.keep_punctuation)
+        counts.update(words)
+        spread.update(set(words))
+    # Spread alone would rank a typo above a word that everyone uses of one clip.
+    ranked = sorted(counts, key=lambda word: (-counts[word] * spread[word], word))
+    return [word for word in ranked if counts[word] >= text.min_count][: text.vocabulary_limit]
+
+
+def choose_captions(
+    examples: Sequence[Example], tokeniser: Tokeniser, share: float, power: float
+) -> list[list[Caption]]:
+    """For each clip, the `share` of its captions that agree most with the rest, weighted.
+
+    CIDEr-D weighs words by rarity, so a caption scores well by being both right and specific.
+    Learning from those, rather than from the average, is what keeps a model from the safe sentence.
+    """
+    if share == 1 and power == 0:
+        return [[Caption(tokeniser.encode(text)) for text in e.captions] for e in examples]
+    chosen = []
+    for example, agreement in zip(examples, _agreement(examples), strict=True):
+        keep = max(_FEWEST_KEPT, math.ceil(share * len(agreement)))
+        best = np.argsort(-agreement, kind="stable")[:keep]
+        weights = (agreement[best] + 0.01) ** power
+        chosen.append(
+            [
+                Caption(tokeniser.encode(example.captions[index]), float(weight))
+                for index, weight in zip(best, weights / weights.mean(), strict=True)
+            ]
+        )
+    return chosen
+
+
+def _agreement(examples: Sequence[Example]) -> Iterable[np.ndarray]:
+    """Each caption's CIDEr-D against the different captions of its clip."""
+    if len(examples) < 2:
+        yield from (np.ones(len(example.captions)) for example in examples)
+        return
+    # Annotations repeat some captions word for word, which is not agreement.
+    distinct = {str(n): tuple(dict.fromkeys(e.captions)) for n, e in enumerate(examples)}
+    cider = CiderD(distinct)
+    for (clip, others), example in zip(distinct.items(), examples, strict=True):
+        scores = cider.score_many([clip] * len(example.captions), example.captions)
+        own = np.array([min(len(split_words(text)), 4) * 2.5 for text in example.captions])
+        yield np.maximum(scores * len(others) - own, 0) / max(len(others) - 1, 1)

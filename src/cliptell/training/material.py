@@ -1,0 +1,137 @@
+"""Gathers what a run learns from: the annotations, their footage, and captions without video."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+from cliptell.annotations import Dataset, Example, read_annotations, with_splits
+from cliptell.bundle import Bundle
+from cliptell.errors import InputError, UsageError
+from cliptell.features import FeatureFile
+from cliptell.runtimes.options import ModelOptions
+from cliptell.training import footage as sources
+from cliptell.training.concepts import has_text_tower
+from cliptell.training.footage import Footage
+from cliptell.training.recipe import Recipe
+from cliptell.training.reporting import Track
+from cliptell.training.setup import Material
+from cliptell.video.files import find_videos
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    annotations: Path
+    videos: Path | None = None
+    features: Path | None = None
+    text: tuple[Path, ...] = ()
+    """Annotations whose training captions are learned without video."""
+    hold_out: tuple[Path, ...] = ()
+    """Folders of videos that must not be learned from, even as text."""
+
+    def __post_init__(self) -> None:
+        if self.videos is None and self.features is None:
+            raise UsageError("give --videos DIR, or --features FILE")
+
+
+def gather(
+    inputs: Inputs, recipe: Recipe, parent: Bundle | None, device: str, track: Track
+) -> tuple[Material, Recipe]:
+    """The material, and the recipe without whatever that material cannot support."""
+    annotated = read_annotations(inputs.annotations)
+    held_out = {path.stem for folder in inputs.hold_out for path in _videos_in(folder)}
+    usable = Dataset(tuple(e for e in annotated if e.split != "test" and e.video not in held_out))
+    if not usable:
+        raise InputError(
+            inputs.annotations, "has only test or held-out clips, and none to train on"
+        )
+    footage, recipe = _footage(usable, inputs, recipe, parent, device, track)
+
+    dataset = with_splits(footage.dataset, recipe.train.seed)
+    tested = {example.video for example in annotated.split("test")}
+    if overlap := tested & {example.video for example in dataset}:
+        logger.warning("%d test videos are also trained on, such as %s", len(overlap), min(overlap))
+    training, validation = dataset.split("train").examples, dataset.split("val").examples
+    if not training or not validation:
+        raise InputError(
+            inputs.annotations,
+            f"{len(training)} training and {len(validation)} validation clips were found; "
+            "training needs at least one of each",
+        )
+
+    taken = held_out | tested | {e.video for e in (*dataset, *annotated.split("val"))}
+    without_video = [e for path in inputs.text for e in _text_of(path) if e.video not in taken]
+    if (without_video or recipe.hint_width) and not has_text_tower(recipe.encoder):
+        if without_video:
+            raise UsageError("--text needs a SigLIP encoder, whose text tower stands in for video")
+        logger.info("concept hints are off, since they need a SigLIP encoder")
+        recipe = recipe.changed({"hint_width": 0})
+    if without_video and recipe.train.end_to_end:
+        raise UsageError("--text cannot be combined with train.end_to_end")
+    return Material(footage, training, validation, without_video), recipe
+
+
+def _footage(
+    dataset: Dataset,
+    inputs: Inputs,
+    recipe: Recipe,
+    parent: Bundle | None,
+    device: str,
+    track: Track,
+) -> tuple[Footage, Recipe]:
+    if inputs.features is not None:
+        if recipe.train.end_to_end:
+            raise UsageError(
+                "end-to-end training reads the videos: drop --features, "
+                "or add --set train.end_to_end=false"
+            )
+        file = FeatureFile(inputs.features)
+        footage = sources.from_feature_file(dataset, file)
+        width = file[footage.dataset.examples[0].id].shape[1]
+        return footage, _matched_to(file, width, recipe, parent)
+
+    assert inputs.videos is not None
+    encoder = parent.encoder if parent else recipe.encoder
+    if not encoder.name:
+        raise UsageError("this model has no frame encoder, so it needs --features")
+    if recipe.train.end_to_end:
+        return sources.from_pixels(dataset, inputs.videos, encoder, track), recipe
+    frames = recipe.encoder.frames * recipe.data.frames_per_segment
+    options = ModelOptions(device=device)
+    return sources.from_extraction(dataset, inputs.videos, encoder, frames, options, track), recipe
+
+
+def _matched_to(file: FeatureFile, width: int, recipe: Recipe, parent: Bundle | None) -> Recipe:
+    """A model must not claim an encoder other than the one behind its features."""
+    name = (parent.encoder if parent else recipe.encoder).name
+    if name and (made_by := file.metadata.get("encoder", name)) != name:
+        raise InputError(
+            file.path, f"holds features of {made_by}, but the model's encoder is {name}"
+        )
+    if not name or parent or "encoder" in file.metadata:
+        return recipe
+    from cliptell.models.backbones import feature_width
+
+    if width == (expected := feature_width(recipe.encoder)):
+        return recipe
+    logger.warning(
+        "%s: features are %d wide and %s's are %d, so the model will only read imported features",
+        *(file.path, width, name, expected),
+    )
+    return recipe.changed({"encoder.name": "", "encoder.motion": None})
+
+
+def _text_of(path: Path) -> list[Example]:
+    """The training split, or of a file without one, all but a test split."""
+    dataset = read_annotations(path)
+    examples = list(dataset.split("train")) or [e for e in dataset if e.split != "test"]
+    if not examples:
+        raise InputError(path, "has only test clips, which are never trained on")
+    return examples
+
+
+def _videos_in(folder: Path) -> list[Path]:
+    if not folder.is_dir():
+        raise InputError(folder, "no such folder")
+    return list(find_videos(folder))

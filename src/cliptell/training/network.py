@@ -1,0 +1,52 @@
+"""All that trains, as one module, so that Accelerate synchronises all of its gradients."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from cliptell.models.assembly import own_tensors
+from cliptell.models.base import CaptionModel
+
+if TYPE_CHECKING:
+    from cliptell.models.backbones import ImageBackbone
+
+
+class Network(nn.Module):
+    def __init__(self, model: CaptionModel, backbone: "ImageBackbone | None" = None) -> None:
+        super().__init__()
+        self.model, self.backbone = model, backbone
+
+    def forward(self, frames: Tensor, objective: Callable[[Tensor], Tensor]) -> Tensor:
+        """The loss that `objective` gives for the features of `frames`."""
+        return objective(self.features(frames))
+
+    def features(self, frames: Tensor) -> Tensor:
+        """`frames` are (clips, frames, ...): features already, or pixels for the backbone."""
+        if self.backbone is None:
+            return frames
+        return self.backbone(frames.flatten(0, 1)).unflatten(0, frames.shape[:2])
+
+    @torch.no_grad()
+    def embed(self, frames: np.ndarray) -> np.ndarray:
+        """One clip's features, outside training."""
+        if self.backbone is None:
+            return frames
+        pixels = torch.tensor(frames, device=self.model.output.weight.device)
+        return self.backbone(pixels).float().cpu().numpy()
+
+    def tensors(self) -> dict[str, Tensor]:
+        """The live tensors that training may change."""
+        tensors = {f"model.{name}": t for name, t in own_tensors(self.model).items()}
+        if self.backbone is not None:
+            tensors |= self.backbone.state_dict(prefix="backbone.")
+        return tensors
+
+    def snapshot(self) -> dict[str, Tensor]:
+        return {name: tensor.to("cpu", copy=True) for name, tensor in self.tensors().items()}
+
+    def restore(self, snapshot: dict[str, Tensor]) -> None:
+        for name, tensor in self.tensors().items():
+            tensor.copy_(snapshot[name])

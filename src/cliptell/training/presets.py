@@ -1,0 +1,167 @@
+"""Named recipes, each as what it changes in `Recipe`'s defaults."""
+
+from cliptell.config import ModelConfig
+from cliptell.errors import UsageError
+from cliptell.training.recipe import Recipe, Settings, flatten
+
+
+def _combined(*layers: Settings) -> Settings:
+    return {key: value for layer in layers for key, value in flatten(layer).items()}
+
+
+_D2_PAPER: Settings = {
+    "encoder": {"size": 256, "standardise": False},
+    "train": {"end_to_end": True, "gradient_checkpointing": True, "accumulation": 6},
+}
+
+_VADD_PAPER: Settings = {
+    "architecture": "vadd",
+    "encoder": {
+        "name": "microsoft/resnet-152",
+        "motion": {"name": "MCG-NJU/videomae-base-finetuned-kinetics"},
+        "frames": 50,
+        "standardise": False,
+    },
+    "text": {"max_words": 18, "min_count": 2},  # twenty tokens with both markers
+    "best": {"beam": 4},
+    "data": {"frames_per_segment": 1},
+    "train": {
+        "epochs": 20,
+        "clips_per_batch": 64,
+        "schedule": "thirds",
+        "patience": 0,
+        "max_gradient_norm": 5.0,
+        "validation_beam": 4,
+    },
+    "scst": {"epochs": 0},
+}
+
+# Data is scarce on a laptop, so narrow and regularised beats the papers' widths.
+_LAPTOP: Settings = {
+    "text": {"max_words": 20, "vocabulary_limit": 5000},
+    "syntax": {"name": "distilbert/distilgpt2", "tuning": "adapter"},
+    "d2": {
+        "width": 256,
+        "heads": 4,
+        "feedforward": 512,
+        "temporal_layers": 1,
+        "decoder_layers": 2,
+        "tie_embeddings": True,
+    },
+    "vadd": {"hidden": 192, "embedding": 192, "attention": 128, "dropout": 0.2},
+    "hint_width": 256,
+    "data": {
+        "caption_share": 0.6,
+        "consensus_power": 0.5,
+        "frames_per_segment": 1,
+        "vary_frames": True,
+        "feature_dropout": 0.3,
+        "group_by_length": True,
+    },
+    "language": {"epochs": 1, "learning_rate": 2e-3, "max_captions": 2400},
+    "train": {
+        "epochs": 4,
+        "learning_rate": 1.5e-3,
+        "schedule": "linear",
+        "warmup_steps": 30,
+        "clips_per_batch": 40,
+        "captions_per_clip": 3,
+        "min_epoch_steps": 30,
+        "weight_decay": 0.1,
+        "identification_weight": 1.0,
+        "validation_beam": 3,
+    },
+    "scst": {"epochs": 0, "learning_rate": 5e-5, "clips_per_batch": 32},
+}
+
+_FINE_TUNING: Settings = {
+    "data": {"caption_share": 1.0},
+    "language": {"epochs": 0},
+    # A few held-out clips are too noisy to choose by, and so stay fair to report on.
+    "train": {
+        "epochs": 3,
+        "learning_rate": 3e-4,
+        "warmup_steps": 5,
+        "clips_per_batch": 16,
+        "patience": 0,
+        "keep": "last",
+        "sweep_teacher_share": False,
+    },
+    "scst": {"epochs": 0},
+}
+
+# One width and one number of steps, with nothing that the papers lack but regularisation.
+_ABLATION = _combined(
+    _LAPTOP,
+    {
+        "text": {"vocabulary_limit": 2000},
+        "d2": {"width": 128, "feedforward": 256},
+        "vadd": {"hidden": 96, "embedding": 96, "attention": 64},
+        "hint_width": 0,
+        "data": {"caption_share": 0.3, "consensus_power": 0.0},
+        "language": {"max_captions": 1200},
+        "train": {"epochs": 3, "learning_rate": 3e-3, "identification_weight": 0.0},
+        "scst": {"epochs": 0, "learning_rate": 2e-4},
+    },
+)
+
+
+def _d2(residual: bool, temporal: bool, syntax: bool, more: Settings | None = None) -> Settings:
+    switches = {
+        "d2.residual_attention": residual,
+        "d2.temporal_attention": temporal,
+        "d2.syntax_aware": syntax,
+    }
+    return _combined(_ABLATION, switches, more or {})
+
+
+def _vadd(visual_aware: bool, dual_stream: bool, weight: float = 0.8) -> Settings:
+    switches = {
+        "vadd.visual_aware": visual_aware,
+        "vadd.dual_stream": dual_stream,
+        "vadd.self_forcing_weight": weight,
+    }
+    recipe = {"architecture": "vadd", "best.beam": 4, "train.learning_rate": 6e-3}
+    return _combined(_ABLATION, recipe, switches)
+
+
+_ABLATIONS: dict[str, Settings] = {
+    "d2-baseline": _d2(False, False, False),
+    "d2-ra": _d2(True, False, False),
+    "d2-ta": _d2(False, True, False),
+    "d2-ratb": _d2(True, True, False),
+    "d2-sad": _d2(False, False, True),
+    "d2-full": _d2(True, True, True),
+    "d2-full-scst": _d2(True, True, True, {"scst.epochs": 1}),
+    "d2-8-frames": _d2(True, True, True, {"encoder.frames": 8}),
+    "d2-16-frames": _d2(True, True, True, {"encoder.frames": 16}),
+    "d2-vit": _d2(False, False, False, {"encoder.name": "google/vit-base-patch16-224"}),
+    "d2-resnet": _d2(False, False, False, {"encoder.name": "microsoft/resnet-152"}),
+    "vadd-baseline": _vadd(False, False),
+    "vadd-va": _vadd(True, False),
+    "vadd-dd": _vadd(False, True),
+    "vadd-full": _vadd(True, True),
+    **{f"vadd-lambda-{weight}": _vadd(True, True, weight) for weight in (0.4, 0.6, 1.0, 1.2)},
+}
+
+PRESETS: dict[str, Settings] = {
+    "d2": _LAPTOP,
+    "vadd": _combined(
+        _LAPTOP, {"architecture": "vadd", "best.beam": 4, "train.learning_rate": 3e-3}
+    ),
+    "d2-paper": _D2_PAPER,
+    "vadd-paper": _VADD_PAPER,
+    **_ABLATIONS,
+}
+
+
+def preset(name: str) -> Recipe:
+    if name not in PRESETS:
+        raise UsageError(f"unknown preset {name!r}: choose from {', '.join(PRESETS)}")
+    return Recipe().changed(PRESETS[name], name)
+
+
+def fine_tuning(model: ModelConfig) -> Recipe:
+    """The recipe that teaches an existing model a little more."""
+    recipe = preset(model.architecture).changed(_FINE_TUNING)
+    return recipe.model_copy(update=dict(model))

@@ -1,0 +1,226 @@
+"""One training run, from annotations to a model folder."""
+
+import hashlib
+import logging
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from accelerate import Accelerator, DistributedDataParallelKwargs
+from filelock import FileLock, Timeout
+
+from cliptell import bundle
+from cliptell.atomic import replacing
+from cliptell.bundle import Bundle, Manifest
+from cliptell.config import ModelConfig, Profile
+from cliptell.cpu import available_cores
+from cliptell.errors import InputError, UsageError
+from cliptell.models.assembly import load_caption_model, own_tensors
+from cliptell.runtimes.pytorch import choose_device
+from cliptell.training.card import model_card
+from cliptell.training.checkpoint import Checkpoint, Progress, load_checkpoint
+from cliptell.training.finishing import calibrate, sweep_teacher_share
+from cliptell.training.loop import CHECKPOINT, Loop
+from cliptell.training.material import Inputs, gather
+from cliptell.training.network import Network
+from cliptell.training.objectives import CrossEntropy, SelfCritical
+from cliptell.training.recipe import Recipe, flatten
+from cliptell.training.reporting import Track, quietly
+from cliptell.training.setup import Material, Setup, set_up
+from cliptell.training.validation import Outcome, Validator
+
+logger = logging.getLogger(__name__)
+
+RUN_FOLDER = "run"
+
+# These leave the steps already taken as they were, so a resumed run may change them.
+_FREE_ON_RESUME = (
+    *("best.", "fast.", "scst.epochs", "train.epochs", "train.max_steps", "train.accumulation"),
+    *("train.checkpoint_minutes", "train.gradient_checkpointing", "train.mixed_precision"),
+)
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Scores on the held-out clips, with the `best` profile."""
+
+    clips: int
+    after: dict[str, float]
+    before: dict[str, float] | None
+    """Those of the model that was fine-tuned."""
+
+
+def train(
+    inputs: Inputs,
+    recipe: Recipe,
+    out: Path,
+    *,
+    parent: Bundle | None = None,
+    resume: bool = False,
+    device: str = "auto",
+    track: Track = quietly,
+) -> Summary | None:
+    """Returns None in all processes but the first."""
+    if parent:
+        _check_fits(recipe, parent)
+    accelerator = _accelerator(recipe, device)
+    if not accelerator.is_main_process:
+        logging.getLogger("cliptell").setLevel(logging.ERROR)
+        track = quietly
+    with _claimed(out, resume, accelerator):
+        # The first process fills the caches, and the others then only read them.
+        with accelerator.local_main_process_first():
+            material, recipe = gather(inputs, recipe, parent, accelerator.device.type, track)
+            checkpoint = _starting_point(out / RUN_FOLDER / CHECKPOINT, recipe, material, parent)
+            logger.info(
+                "training on %s clips%s, validating on %s",
+                f"{len(material.training):,}",
+                f" and {len(material.without_video):,} without video" * bool(inputs.text),
+                f"{len(material.validation):,}",
+            )
+            setup = set_up(recipe, material, parent, accelerator.device, track)
+        network, vocabulary = setup.network, setup.vocabulary
+        validator = Validator(
+            material.validation, material.training, material.footage, recipe, accelerator
+        )
+        if parent and checkpoint.progress.before is None:
+            original = Network(load_caption_model(parent), network.backbone).to(accelerator.device)
+            checkpoint.progress.before = validator.run(
+                original, parent.vocabulary, recipe.best
+            ).scores
+            del original
+
+        def validate() -> dict[str, float]:
+            plain = Profile(beam=recipe.train.validation_beam)
+            return validator.run(network, vocabulary, plain).scores
+
+        loop = Loop(network, setup.data, validate, checkpoint, out / RUN_FOLDER, accelerator, track)
+        loop.run([CrossEntropy(setup.data), SelfCritical(setup.data, vocabulary)])
+
+        config = recipe.model
+        dual = config.architecture == "vadd" and config.vadd.dual_stream
+        if dual and recipe.train.sweep_teacher_share:
+            beam = recipe.train.validation_beam
+            config, _ = sweep_teacher_share(config, network, vocabulary, validator, beam)
+        outcomes = {
+            name: validator.run(network, vocabulary, profile)
+            for name, profile in config.profiles.items()
+        }
+        if not accelerator.is_main_process:
+            return None
+        scores = {name: outcome.scores for name, outcome in outcomes.items()}
+        sources = list(dict.fromkeys(path.name for path in (inputs.annotations, *inputs.text)))
+        card = model_card(config, material, sources, parent.folder.name if parent else None, scores)
+        _export(out, config, setup, outcomes, parent, card)
+        return Summary(len(material.validation), scores["best"], checkpoint.progress.before)
+
+
+def _accelerator(recipe: Recipe, device: str) -> Accelerator:
+    kind, precision = choose_device(device).type, recipe.train.mixed_precision
+    if precision == "auto":
+        precision = "no"
+        if kind == "cuda":
+            precision = "bf16" if torch.cuda.is_bf16_supported(False) else "fp16"
+    torch.set_num_threads(min(torch.get_num_threads(), available_cores()))
+    # A batch of single frames has no differences, and so no gradient for residual attention.
+    sharing = DistributedDataParallelKwargs(find_unused_parameters=True, broadcast_buffers=False)
+    return Accelerator(cpu=kind == "cpu", mixed_precision=precision, kwargs_handlers=[sharing])
+
+
+def _check_fits(recipe: Recipe, parent: Bundle) -> None:
+    ours, theirs = flatten(recipe.model.model_dump()), flatten(parent.config.model_dump())
+    free = ("best.", "fast.", "text.min_count", "text.vocabulary_limit", "vadd.teacher_share")
+    for key, value in ours.items():
+        if value != theirs.get(key) and not key.startswith(free) and not key.endswith("dropout"):
+            raise UsageError(f"{key} cannot be changed in fine-tuning")
+
+
+@contextmanager
+def _claimed(out: Path, resume: bool, accelerator: Accelerator) -> Iterator[None]:
+    """Keep other runs out of `out`, and this one out of a folder that holds anything else."""
+    if not accelerator.is_main_process:
+        yield
+        return
+    run = out / RUN_FOLDER
+    try:
+        if (run / CHECKPOINT).exists():
+            if not resume:
+                raise UsageError(
+                    f"{out} holds a run already: add --resume, or choose another --out"
+                )
+        elif out.exists() and any(entry != run for entry in out.iterdir()):
+            raise UsageError(f"{out} is not empty and holds no run to resume: choose another --out")
+        run.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(run / ".lock", blocking=False)
+        lock.acquire()
+    except Timeout as error:
+        raise InputError(out, "another run is training into this folder") from error
+    except OSError as error:
+        raise InputError(out, f"cannot be written: {error.strerror}") from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _starting_point(
+    path: Path, recipe: Recipe, material: Material, parent: Bundle | None
+) -> Checkpoint:
+    digest = hashlib.sha256()
+    for part in (material.training, material.validation, material.without_video):
+        digest.update(ascii([(example.id, example.captions) for example in part]).encode())
+    identity: dict[str, Any] = flatten(recipe.model_dump(mode="json"))
+    identity |= {"the data": digest.hexdigest()[:12], "--from": parent.digest if parent else None}
+    if not path.exists():
+        return Checkpoint(Progress(), identity)
+
+    checkpoint = load_checkpoint(path)
+    free = (*_FREE_ON_RESUME, "scst.") if checkpoint.progress.stage == 0 else _FREE_ON_RESUME
+    for key, value in checkpoint.identity.items():
+        if identity.get(key) != value and not key.startswith(free):
+            raise UsageError(f"cannot resume {path}: {key} was {value}, not {identity.get(key)}")
+    checkpoint.identity = identity
+    logger.info("resuming from step %d", checkpoint.progress.steps)
+    return checkpoint
+
+
+def _export(
+    out: Path,
+    config: ModelConfig,
+    setup: Setup,
+    outcomes: dict[str, Outcome],
+    parent: Bundle | None,
+    card: str,
+) -> None:
+    priors = parent.manifest.calibration if parent else {}
+    backbone = setup.network.backbone
+    inherits_encoder = parent is not None and parent.manifest.tuned_encoder
+    manifest = Manifest(
+        model=config,
+        feature_width=setup.feature_width,
+        calibration={name: calibrate(each, priors.get(name)) for name, each in outcomes.items()},
+        tuned_encoder=backbone is not None or inherits_encoder,
+    )
+    # Half precision costs the decoder nothing. It would round away the small changes that
+    # fine-tuning makes to GPT-2 and to the encoder, so those keep theirs.
+    weights = {k: t.half().cpu().numpy() for k, t in own_tensors(setup.network.model).items()}
+    syntax_weights = {name: np.asarray(tensor) for name, tensor in setup.syntax_weights.items()}
+    staged = out / RUN_FOLDER / "model"
+    shutil.rmtree(staged, ignore_errors=True)
+    with replacing(staged) as scratch:
+        bundle.write_bundle(scratch, manifest, setup.vocabulary, weights, syntax_weights, card)
+        if backbone is not None:
+            backbone.save(scratch / bundle.ENCODER_FOLDER)
+        elif parent and inherits_encoder:
+            shutil.copytree(parent.encoder.name, scratch / bundle.ENCODER_FOLDER)
+    # Without its configuration a folder does not load, so no one can load a mixture of two.
+    (out / bundle.CONFIG).unlink(missing_ok=True)
+    shutil.rmtree(out / bundle.ENCODER_FOLDER, ignore_errors=True)
+    for entry in sorted(staged.iterdir(), key=lambda entry: entry.name == bundle.CONFIG):
+        entry.replace(out / entry.name)
+    staged.rmdir()

@@ -1,0 +1,171 @@
+"""From captions and footage to a network that is ready to train, and the data to train it on."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from cliptell.annotations import Example
+from cliptell.bundle import Bundle
+from cliptell.errors import UsageError
+from cliptell.models.assembly import build_model, own_tensors
+from cliptell.models.base import CaptionModel, Standardise
+from cliptell.text.vocabulary import Vocabulary
+from cliptell.training import concepts as tower
+from cliptell.training.batches import TrainingData
+from cliptell.training.corpus import Caption, Tokeniser, choose_captions
+from cliptell.training.footage import Footage
+from cliptell.training.language import tune_syntax
+from cliptell.training.network import Network
+from cliptell.training.recipe import Recipe
+from cliptell.training.reporting import Track
+from cliptell.training.syntax_states import SyntaxStates
+
+_CLIPS_FOR_STATISTICS = 4096
+_CLIPS_FOR_STATISTICS_FROM_PIXELS = 16
+
+
+@dataclass(frozen=True)
+class Material:
+    """What a run learns from and is judged on."""
+
+    footage: Footage
+    training: Sequence[Example]
+    validation: Sequence[Example]
+    without_video: Sequence[Example] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Setup:
+    network: Network
+    data: TrainingData
+    vocabulary: Vocabulary
+    syntax_weights: Mapping[str, Any]
+    feature_width: int
+
+
+def set_up(
+    recipe: Recipe, material: Material, parent: Bundle | None, device: torch.device, track: Track
+) -> Setup:
+    """The result depends on the arguments alone, so every process and every resume agrees."""
+    data, everything = recipe.data, [*material.training, *material.without_video]
+    tokeniser = Tokeniser(recipe, everything, parent.vocabulary if parent else None)
+    vocabulary = tokeniser.vocabulary
+    captions = [
+        *choose_captions(material.training, tokeniser, data.caption_share, data.consensus_power),
+        *choose_captions(
+            material.without_video, tokeniser, data.text_caption_share, data.consensus_power
+        ),
+    ]
+    tokens = [caption.tokens for clip in captions for caption in clip]
+
+    syntax_weights: Mapping[str, Any] = parent.syntax_weights if parent else {}
+    if recipe.uses_syntax and not parent:
+        assert vocabulary.gpt_ids is not None
+        held_out = [tokeniser.encode(text) for e in material.validation for text in e.captions]
+        syntax_weights = tune_syntax(
+            recipe.syntax, recipe.language, vocabulary.gpt_ids, tokens, held_out, device, track
+        )
+
+    backbone = _backbone(recipe, parent, device) if recipe.train.end_to_end else None
+    sample, means = _mean_frames(recipe, material, backbone, device)
+    if parent and means.shape[1] != (wanted := parent.manifest.feature_width):
+        raise UsageError(f"{parent.folder} takes features {wanted} wide, not {means.shape[1]}")
+    torch.manual_seed(recipe.train.seed)
+    model = build_model(recipe, means.shape[1], vocabulary, syntax_weights)
+
+    imagination = None
+    with torch.no_grad():
+        if parent:
+            _inherit(model, parent)
+        else:
+            _start_from_statistics(model, means, captions)
+        if recipe.hint_width or material.without_video:
+            words = tower.choose_concepts(everything, tokeniser.words)
+            if parent and not material.without_video:
+                words = [w for w in words if max(tokeniser.tokens_of(w)) >= len(parent.vocabulary)]
+            concepts = tower.embed_words(words, recipe.encoder, track)
+            if words:
+                _add_hints(model, concepts, tokeniser, None if parent else means)
+            if material.without_video:
+                imagination = tower.Imagination(concepts, sample, means, material.without_video)
+
+    states = None
+    if recipe.uses_syntax and recipe.train.epochs:
+        syntax: Any = model.get_submodule("syntax").to(device)
+        states = SyntaxStates(syntax, recipe.syntax, syntax_weights, tokens, track)
+    return Setup(
+        Network(model, backbone),
+        TrainingData(recipe, material.footage, material.training, captions, imagination, states),
+        vocabulary,
+        syntax_weights,
+        means.shape[1],
+    )
+
+
+def _backbone(recipe: Recipe, parent: Bundle | None, device: torch.device) -> Any:
+    from cliptell.models.backbones import ImageBackbone
+
+    backbone = ImageBackbone(*(parent.encoder if parent else recipe.encoder).source)
+    if recipe.train.gradient_checkpointing and backbone.network.supports_gradient_checkpointing:
+        backbone.network.gradient_checkpointing_enable({"use_reentrant": False})
+    return backbone.to(device)
+
+
+@torch.no_grad()
+def _mean_frames(
+    recipe: Recipe, material: Material, backbone: Any, device: torch.device
+) -> tuple[list[Example], Tensor]:
+    """A sample of the training clips, and the mean unit feature of each."""
+    count, frames = _CLIPS_FOR_STATISTICS, recipe.encoder.frames
+    if backbone is not None:
+        count, frames = _CLIPS_FOR_STATISTICS_FROM_PIXELS if recipe.encoder.standardise else 1, 1
+    order = np.random.default_rng(0).permutation(len(material.training))[:count]
+    sample, means = [material.training[index] for index in order], []
+    for example in sample:
+        features = torch.tensor(material.footage.read(example, frames, None))
+        if backbone is not None:
+            features = backbone(features.to(device)).cpu()
+        means.append(F.normalize(features, dim=-1).mean(0))
+    return sample, torch.stack(means)
+
+
+def _start_from_statistics(
+    model: CaptionModel, means: Tensor, captions: Sequence[Sequence[Caption]]
+) -> None:
+    if model.standardise is not None:
+        model.standardise.fit(means)
+    # Starting from the words' frequencies spares the first few hundred steps learning them.
+    tokens = [token for clip in captions for caption in clip for token in caption.tokens[1:]]
+    counts = torch.tensor(tokens).bincount(minlength=len(model.output.bias)) + 1
+    model.output.bias.copy_((counts / counts.sum()).log())
+
+
+def _inherit(model: CaptionModel, parent: Bundle) -> None:
+    """Copy the parent's weights. Rows for new tokens start as a typical token's."""
+    for name, tensor in own_tensors(model).items():
+        inherited = torch.from_numpy(parent.weights[name])
+        if name != "hints.words":
+            tensor[len(inherited) :] = inherited.mean(0)
+        tensor[: len(inherited)] = inherited
+
+
+def _add_hints(
+    model: CaptionModel, concepts: tower.Concepts, tokeniser: Tokeniser, means: Tensor | None
+) -> None:
+    """`means` are given where the hints' basis is yet to be chosen."""
+    if model.hints is None:
+        return
+    if means is not None:
+        assert isinstance(model.standardise, Standardise)
+        tower.fit_hints(model.hints, concepts, means - model.standardise.centre)
+    tower.add_hinted_words(model.hints, concepts, tokeniser)
+    if means is not None:
+        # Words that look alike start alike, so a rare one borrows its neighbours' grammar.
+        for table in {model.embedding.weight, model.output.weight}:
+            seeds = model.hints.words[:, : table.shape[1]]
+            table[:, : seeds.shape[1]] += seeds * table.std() * 1.5 / seeds.std().clamp(min=1e-3)

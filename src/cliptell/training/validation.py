@@ -1,0 +1,73 @@
+"""Scores the network being trained on held-out clips."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from accelerate import Accelerator
+from accelerate.utils import gather_object
+
+from cliptell.annotations import Example
+from cliptell.config import ModelConfig, Profile
+from cliptell.metrics import CiderD, dangling, identified
+from cliptell.runtimes.composing import Composer, Draft
+from cliptell.runtimes.pytorch import TorchRuntime
+from cliptell.text.vocabulary import Vocabulary
+from cliptell.training.footage import Footage
+from cliptell.training.network import Network
+
+_ROWS_A_BATCH = 128
+_ENOUGH_FOR_IDF = 100
+
+
+@dataclass(frozen=True)
+class Outcome:
+    drafts: dict[str, Draft]
+    ciders: list[float]
+    """Of each draft, times 100."""
+    scores: dict[str, float]
+
+
+class Validator:
+    def __init__(
+        self,
+        examples: Sequence[Example],
+        training: Sequence[Example],
+        footage: Footage,
+        config: ModelConfig,
+        accelerator: Accelerator,
+    ) -> None:
+        self._examples, self._footage = examples, footage
+        self._config, self._accelerator = config, accelerator
+        self._references = {example.id: example.captions for example in examples}
+        corpus = None
+        if len(examples) < _ENOUGH_FOR_IDF:  # too few to tell rare words from common ones
+            corpus = {str(n): e.captions for n, e in enumerate([*examples, *training[:3000]])}
+        self._cider = CiderD(self._references, corpus)
+
+    def run(self, network: Network, vocabulary: Vocabulary, profile: Profile) -> Outcome:
+        network.eval()
+        composer = Composer(
+            TorchRuntime(network.model), vocabulary, self._config.max_tokens, profile
+        )
+        frames = profile.frames or self._config.encoder.frames
+        size = max(1, _ROWS_A_BATCH // profile.beam)
+        # Processes take whole batches, so that their number changes no arithmetic and none pads.
+        starts = range(0, len(self._examples), size)
+        own: list[tuple[str, Draft]] = []
+        for first in starts[self._accelerator.process_index :: self._accelerator.num_processes]:
+            batch = self._examples[first : first + size]
+            features = np.stack([network.embed(self._footage.read(e, frames, None)) for e in batch])
+            own += zip([e.id for e in batch], composer.compose(features), strict=True)
+        gathered = dict(gather_object(own))
+        drafts = {clip: gathered[clip] for clip in self._references}
+
+        captions = {clip: " ".join(draft.words) for clip, draft in drafts.items()}
+        ciders = 100 * self._cider.score_many(list(captions), list(captions.values()))
+        scores = {
+            "CIDEr": float(ciders.mean()),
+            "identified": identified(captions, self._references),
+            "distinct": 100 * len(set(captions.values())) / len(captions),
+            "dangling": 100 * sum(map(dangling, captions.values())) / len(captions),
+        }
+        return Outcome(drafts, ciders.tolist(), scores)
