@@ -92,14 +92,13 @@ def main():
         "cliptell, one marked copy": (ours, *enlarged(*data, 1), args.runs),
         "cliptell, ten marked copies": (ours, *enlarged(*data, 10), 1),
     }
-    print("| Scorer | Clips | Seconds | BLEU-4 | ROUGE-L | CIDEr |\n|---|---|---|---|---|---|")
-    seconds = []
-    for name, case in cases.items():
-        taken, values = measure(*case)
-        seconds.append(taken)
+    results = [measure(*case) for case in cases.values()]
+    print("\n| Scorer | Clips | Seconds | BLEU-4 | ROUGE-L | CIDEr |\n|---|---|---|---|---|---|")
+    for (name, case), (taken, values) in zip(cases.items(), results, strict=True):
         cells = " | ".join(f"{value:.2f}" for value in (taken, *values))
-        print(f"| {name} | {len(case[1]):,} | {cells} |", flush=True)
+        print(f"| {name} | {len(case[1]):,} | {cells} |")
 
+    seconds = [taken for taken, _ in results]
     speed_up, growth = seconds[0] / seconds[1], seconds[4] / seconds[3]
     for claim, met in (
         (f"{speed_up:.1f} times as fast; the target is {SPEED_UP}", speed_up >= SPEED_UP),

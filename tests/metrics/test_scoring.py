@@ -149,6 +149,11 @@ def test_a_comparison_is_paired():
     assert (same.value, same.interval, same.p) == (0, (0, 0), 1)
 
 
+def test_two_clips_are_never_significant():
+    better, worse = quick({"bike": "a bike", "dog": "a dog"}), quick({"bike": "", "dog": ""})
+    assert compare(better, worse)["CIDEr"].p == 0.5
+
+
 def test_scores_of_other_data_are_not_compared():
     with pytest.raises(UsageError, match="same clips"):
         compare(quick(), quick(idf_from=REFERENCES))

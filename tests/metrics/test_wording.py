@@ -30,6 +30,7 @@ def test_dangling(caption):
         "a man with a hat on",
         "a child writes the letter A",
         "a man hugs her",
+        "toys are being played with",
         "",
     ],
 )

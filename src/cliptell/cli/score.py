@@ -77,9 +77,10 @@ def score(
     corpus = clips.read_corpus(idf_from, idf_split, scored) if idf_from else None
 
     scores = clips.score_clips(scored, system.captions, system.confidences, corpus, meteor)
-    baseline = other and clips.score_clips(
-        scored, other.captions, other.confidences, corpus, meteor=scores["METEOR"] is not None
-    )
+    baseline = None
+    if other:
+        meteor = scores["METEOR"] is not None
+        baseline = clips.score_clips(scored, other.captions, other.confidences, corpus, meteor)
     if per_clip:
         files.write_per_clip(per_clip, scores)
     print((summary.as_json if json else summary.as_text)(scores, baseline))

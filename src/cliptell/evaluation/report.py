@@ -100,8 +100,8 @@ def _frames(clips: Sequence[Example]) -> dict[str, str]:
     with closing(Decoders(width=1)) as decoders, closing(decoders.run(tasks)) as decoded:
         for (_, worker), clip in zip(decoded, located, strict=True):
             try:
-                (sampled,) = worker.collect()
-                strips[clip.id] = _strip(sampled)
+                (part,) = worker.collect()
+                strips[clip.id] = _strip(part.clip)
             except InputError as error:
                 strips[clip.id] = f'<p class="facts">No frames: {escape(error.cause)}</p>'
     return strips

@@ -33,7 +33,9 @@ def interval(samples: Floats) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def p_value(differences: Floats) -> float:
+def p_value(differences: Floats, clips: int) -> float:
     """Two-sided: twice the share of resamples that fall on the rarer side of zero, or on it."""
     rarer = min(np.count_nonzero(differences <= 0), np.count_nonzero(differences >= 0))
-    return min(1.0, 2 * (int(rarer) + 1) / (len(differences) + 1))
+    # A handful of clips all favour one side by chance far more often than resampling them shows.
+    by_chance = 0.5**clips
+    return min(1.0, 2 * max((int(rarer) + 1) / (len(differences) + 1), by_chance))

@@ -97,7 +97,7 @@ def compare(system: Scores, baseline: Scores) -> dict[str, Difference]:
             paired = samples - baseline._resampled[name]
             value = system._measures[name].overall() - baseline._measures[name].overall()
             differences[name] = Difference(
-                value, bootstrap.interval(paired), bootstrap.p_value(paired)
+                value, bootstrap.interval(paired), bootstrap.p_value(paired, len(system.captions))
             )
     return differences
 

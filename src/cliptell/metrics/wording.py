@@ -9,6 +9,7 @@ _NEVER_LAST = re.compile(
     "a|an|the|and|or|but|of|with|to|at|for|from|into|onto|as|than|while|whilst|when|where|who|"
     "which|whose|because|is|are|was|were|its|their|my|your|our|during|towards?|between|among"
 )
+_WHOLE_ANYWAY = {"letter a", "played with", "looked at", "talked to", "spoken to", "cared for"}
 # These end a sentence after a verb ("turns it on"), but not after "is" or "and".
 _PARTICLES = re.compile("in|on|by|about")
 _TAKES_A_PARTICLE = re.compile(
@@ -28,7 +29,7 @@ def dangling(caption: str) -> bool:
     if not earlier:
         return False
     if _NEVER_LAST.fullmatch(last):
-        return (earlier[-1], last) != ("letter", "a")
+        return f"{earlier[-1]} {last}" not in _WHOLE_ANYWAY
     if not _PARTICLES.fullmatch(last):
         return False
     if _NEEDS_AN_OBJECT.fullmatch(f"{earlier[-1]} {last}"):
