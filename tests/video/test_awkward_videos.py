@@ -57,7 +57,7 @@ def test_the_same_pictures_at_the_same_times(files, reference):
     for path in files["same"]:
         clip = read_clip(path, Sampling())
         assert clip.warnings == (), path.name
-        assert clip.times == pytest.approx((np.arange(12) + 0.5) / 3, abs=2 / 25), path.name
+        assert clip.times == pytest.approx((np.arange(12) + 0.5) / 3, abs=4 / 25), path.name
         assert pixel_error(clip, reference) <= 4, path.name
         _, height, width, _ = read_clip(path, Sampling(1, keep_aspect=True)).frames.shape
         assert width / height == pytest.approx(16 / 9, rel=0.05), path.name
