@@ -16,7 +16,9 @@ _ROUNDED_NUMBER = re.compile(r"\d[.,]\d+E\+\d+")
 _GUARDED = re.compile(r"'+[=+\-@]")
 _CLOCK = re.compile(r"(?:(?:(\d{1,9}):)?(\d{1,9}):)?(\d*[.,]?\d+\.?) ?(?:s|secs?|seconds?)?")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
-_NOT_AVAILABLE = frozenset(("", "#n/a", "n/a", "na", "nan", "null", "none", "-"))
+_NOT_AVAILABLE = frozenset(
+    ("", "#N/A", "N/A", "n/a", "NA", "NaN", "nan", "NULL", "null", "None", "-")
+)
 _INVISIBLE = re.compile("[\u200b\u2060\ufeff\ud800-\udfff]")
 _LONGEST_LIST = 100_000
 
@@ -24,7 +26,7 @@ _LONGEST_LIST = 100_000
 def is_blank(value: Any) -> bool:
     """Whether a cell is empty, or holds one of the words that tools write in empty cells."""
     if isinstance(value, str):
-        return value.strip().lower() in _NOT_AVAILABLE
+        return value.strip() in _NOT_AVAILABLE
     return value is None or (isinstance(value, float) and math.isnan(value))
 
 
@@ -61,7 +63,7 @@ def as_captions(value: Any) -> list[str]:
         text = _unguarded(" ".join(value.split()))
         if _SPREADSHEET_ERROR.fullmatch(text):
             raise UnreadableError(f"the caption is the spreadsheet error {text}")
-        return [] if is_blank(text) else [text]
+        return [] if text in _NOT_AVAILABLE else [text]
     if isinstance(value, list):
         return [caption for item in value for caption in as_captions(item)]
     if is_blank(value):
@@ -79,7 +81,9 @@ def as_split(value: Any) -> str | None:
     raise UnreadableError(f"unknown split {_shown(value)}; use train, val or test")
 
 
-def as_span(start: Any, end: Any, units: tuple[float, float]) -> tuple[float, float] | None:
+def as_span(
+    start: Any, end: Any, units: tuple[float, float] = (1, 1)
+) -> tuple[float, float] | None:
     """Seconds to the millisecond, or None where both cells are empty."""
     if is_blank(start) and is_blank(end):
         return None
@@ -87,13 +91,18 @@ def as_span(start: Any, end: Any, units: tuple[float, float]) -> tuple[float, fl
         raise UnreadableError("has only one of a start and an end; give both or neither")
     if not all(units):
         raise UnreadableError("gives its span in frames; give start and end in seconds")
-    span = round(_seconds(start) * units[0], 3), round(_seconds(end) * units[1], 3)
+    span = round(as_seconds(start) * units[0], 3), round(as_seconds(end) * units[1], 3)
     if span[1] <= span[0]:
         raise UnreadableError(f"ends at {span[1]:g} s, which is not after its start, {span[0]:g} s")
     return span
 
 
-def _seconds(value: Any) -> float:
+def as_pair(value: Any) -> tuple[float, float] | None:
+    """The span of a `[start, end]`, or None for any other value."""
+    return as_span(*value) if isinstance(value, list) and len(value) == 2 else None
+
+
+def as_seconds(value: Any) -> float:
     if isinstance(value, datetime.timedelta):
         return value.total_seconds()
     text = str(value).strip()

@@ -188,7 +188,7 @@ def saved_dataset(values: list[tuple[int, Any]]) -> Dataset | None:
     for line, content in values:
         try:
             row = _SavedRow.model_validate(content)
-            span = cells.as_span(row.start, row.end, (1.0, 1.0))
+            span = cells.as_span(row.start, row.end)
             split = cells.as_split(row.split)
         except ValidationError as error:
             first = error.errors()[0]

@@ -19,9 +19,13 @@ _METADATA = ("metadata.jsonl", "metadata.csv", "metadata.jsonl.gz", "metadata.cs
 _NOT_CAPTIONS = ("readme.txt", "license.txt", "notes.txt", "requirements.txt")
 
 
+def is_metadata(file: Path) -> bool:
+    return file.name.lower() in _METADATA
+
+
 def metadata_files(folder: Path) -> list[Path]:
     """A videofolder's tables: one for each folder that has any."""
-    first = {file.parent: file for file in _files(folder) if file.name.lower() in _METADATA}
+    first = {file.parent: file for file in _files(folder) if is_metadata(file)}
     return list(first.values())
 
 

@@ -45,16 +45,14 @@ def read_predictions(
 
 def _read(path: Path, *, predictions: bool) -> Dataset:
     if os.path.isdir(path):  # noqa: PTH112 - unlike Path.is_dir, it never raises
-        content: Dataset | list[Entry] = _read_folder(path, predictions)
+        entries = _read_folder(path, predictions)
+    elif isinstance(content := _read_file(path, predictions), Dataset):
+        return content
+    elif folders.is_metadata(path):
+        entries = [folders.placed(entry, Path()) for entry in content]
     else:
-        content = _read_file(path, predictions)
-        if isinstance(content, Dataset):
-            return content
-        if path.name.lower().startswith("metadata."):
-            content = [folders.placed(entry, Path()) for entry in content]
-        content = msvd.with_lists_beside(content, path)
-    assert isinstance(content, list)
-    dataset = gather(content, path, keep_empty=predictions)
+        entries = msvd.with_lists_beside(content, path)
+    dataset = gather(entries, path, keep_empty=predictions)
     if not dataset:
         raise InputError(path, "holds no captions")
     return dataset
@@ -70,8 +68,7 @@ def _read_file(path: Path, predictions: bool) -> Dataset | list[Entry]:
             content = _read_text(sources.decode(data), reader)
     except UnreadableError as error:
         raise InputError(path, str(error)) from None
-    reader.report(path)
-    return content
+    return content if isinstance(content, Dataset) else [*content, *reader.finish(path)]
 
 
 def _read_text(text: str, reader: RowReader) -> Dataset | list[Entry]:

@@ -9,11 +9,10 @@ from cliptell.annotations import cells
 from cliptell.annotations.columns import Columns, find_columns, missing_column
 from cliptell.annotations.entries import Entry
 from cliptell.annotations.names import counted
+from cliptell.annotations.outputs import ResultReader, is_result
 from cliptell.annotations.sources import UnreadableError
 
 logger = logging.getLogger(__name__)
-
-_SECONDS = (1.0, 1.0)
 
 
 class RowReader:
@@ -21,7 +20,7 @@ class RowReader:
 
     def __init__(self, *, predictions: bool) -> None:
         self.predictions = predictions
-        self._failed: list[str] = []
+        self._results = ResultReader(predictions=predictions)
         self._backwards: list[str] = []
         self._passed_over: dict[str, str] = {}
 
@@ -46,15 +45,14 @@ class RowReader:
                 raise
             raise UnreadableError(f"{where}: {error}") from None
 
-    def report(self, source: Path) -> None:
+    def finish(self, source: Path) -> Iterator[Entry]:
+        """Log what was noticed, and give the entries that had to wait for the last row."""
         for unused, used in self._passed_over.items():
             logger.warning("%s: captions are taken from %r, not from %r", source, used, unused)
-        if self._failed:
-            fate = "counted as empty captions" if self.predictions else "skipped"
-            logger.warning("%s: %s, %s", source, counted(self._failed, "failed file"), fate)
         if self._backwards:
             spans = counted(self._backwards, "span")
             logger.warning("%s: skipped %s with no length", source, spans)
+        return self._results.finish(source)
 
     def _entries(
         self, where: str, header: tuple[str, ...], values: Sequence[Any], name: Any, split: Any
@@ -68,8 +66,8 @@ class RowReader:
         if columns.split is not None:
             split = cells.as_split(values[columns.split]) or split
 
-        if "model" in header and "error" in header and "file" in header:
-            yield from self._result(where, dict(zip(header, values, strict=True)), split)
+        if is_result(header):
+            yield from self._results.entries(where, dict(zip(header, values, strict=True)), split)
         elif nested is not None:
             for part in nested:
                 yield from self.record(where, part, cells.as_name(name), split)
@@ -94,7 +92,7 @@ class RowReader:
             isinstance(sentences, list)
             and isinstance(timestamps, list)
             and len(sentences) == len(timestamps)
-            and all(map(_is_pair, timestamps))
+            and all(isinstance(pair, list) and len(pair) == 2 for pair in timestamps)
         ):
             raise UnreadableError("needs one [start, end] in 'timestamps' for each sentence")
         for sentence, (start, end) in zip(sentences, timestamps, strict=True):
@@ -103,24 +101,8 @@ class RowReader:
                 if end <= start:
                     self._backwards.append(name)
                     continue
-            span = cells.as_span(start, end, _SECONDS)
+            span = cells.as_span(start, end)
             yield Entry(where, name, cells.as_captions(sentence), split, span)
-
-    def _result(self, where: str, row: dict[str, Any], split: str | None) -> Iterator[Entry]:
-        """One of cliptell's own result rows."""
-        name = cells.as_name(row["file"])
-        captions = cells.as_captions(row.get("caption"))
-        if row["error"] and not captions:
-            self._failed.append(name)
-            if self.predictions:
-                yield Entry(where, name, ())
-            return
-        segments = row.get("segments")
-        if self.predictions or not isinstance(segments, list) or len(segments) < 2:
-            yield Entry(where, name, captions, split)
-            return
-        for segment in segments:
-            yield from self.record(where, segment, name, split)
 
 
 def _nested_rows(
@@ -148,12 +130,8 @@ def _nested_rows(
 def _span(values: Sequence[Any], columns: Columns) -> tuple[float, float] | None:
     if columns.start is not None and columns.end is not None:
         return cells.as_span(values[columns.start], values[columns.end], columns.units)
-    if columns.span is not None and _is_pair(pair := values[columns.span]):
-        return cells.as_span(pair[0], pair[1], _SECONDS)
+    if columns.span is not None and (span := cells.as_pair(values[columns.span])):
+        return span
     if columns.start is not None and not cells.is_blank(values[columns.start]):
         raise UnreadableError("has a start but no end; add a column named end")
     return None
-
-
-def _is_pair(value: Any) -> bool:
-    return isinstance(value, list) and len(value) == 2

@@ -1,12 +1,14 @@
 """Finds a transformers model's files, and makes sure that loading them runs no code."""
 
 import json
+import sys
 from pathlib import Path
 from typing import Any
 
 import httpx2
 import huggingface_hub
 from huggingface_hub import errors as hub_errors
+from huggingface_hub.utils import tqdm
 
 from cliptell.errors import CliptellError, InputError
 
@@ -16,7 +18,7 @@ _UNWANTED = ["*/*", "consolidated*"]  # other runtimes' copies of the weights
 
 def read_config(model: str) -> dict[str, Any]:
     """The config alone, so that the wrong kind of model is refused before it is downloaded."""
-    folder = Path(model) if Path(model).is_dir() else _download(model, ["config.json"])
+    folder = _folder(model, ["config.json"])
     if not (folder / "config.json").is_file():
         raise InputError(model, "has no config.json, so it is not a transformers model")
     return read_settings(folder / "config.json")
@@ -24,7 +26,7 @@ def read_config(model: str) -> dict[str, Any]:
 
 def model_folder(model: str) -> Path:
     """The folder itself, or a Hub id's snapshot. Raises unless its weights are safetensors."""
-    folder = Path(model) if Path(model).is_dir() else _download(model, _WANTED)
+    folder = _folder(model, _WANTED)
     shards = read_settings(folder / "model.safetensors.index.json").get("weight_map")
     weights = {*map(str, shards.values())} if isinstance(shards, dict) else {"model.safetensors"}
     # A config may name a file of its own choice, and transformers would load that.
@@ -63,12 +65,22 @@ def read_settings(path: Path) -> dict[str, Any]:
     return settings
 
 
-def _download(name: str, patterns: list[str]) -> Path:
-    """Without a network, this gives what the cache holds."""
+class _Bar(tqdm):  # type: ignore[misc]
+    """Drawn only on a terminal, and only once a download has taken a moment."""
+
+    def __init__(self, *args: Any, **settings: Any) -> None:
+        settings |= {"disable": not sys.stderr.isatty(), "delay": 1, "leave": False}
+        super().__init__(*args, **settings)
+
+
+def _folder(name: str, patterns: list[str]) -> Path:
+    """A local folder, or a snapshot with these files. Without a network, the cached one."""
+    if (local := Path(name).expanduser()).is_dir():
+        return local
     try:
         return Path(
             huggingface_hub.snapshot_download(
-                name, allow_patterns=patterns, ignore_patterns=_UNWANTED
+                name, allow_patterns=patterns, ignore_patterns=_UNWANTED, tqdm_class=_Bar
             )
         )
     except hub_errors.HFValidationError:
