@@ -208,7 +208,9 @@ def plot(path, outcomes, quality, counts):
 
     figure = Figure(figsize=(6.4, 3.8), layout="constrained")
     axes = figure.subplots()
-    for index, (name, outcome) in enumerate(outcomes.items()):
+    # Labels alternate above and below, since neighbours in cost are often level.
+    by_cost = sorted(outcomes.items(), key=lambda item: item[1].seconds)
+    for index, (name, outcome) in enumerate(by_cost):
         point = outcome.seconds, quality[name]
         axes.scatter(*point, color="#b4501e" if name.startswith("peer") else "#1f5fa8", zorder=3)
         label = f"{name.replace('peer', 'SmolVLM2')}\n({counts[name]})"

@@ -6,7 +6,6 @@ import json
 import numpy as np
 import pytest
 import torch
-from cliptell.runtimes.pytorch import TorchRuntime
 from transformers import GPT2Config, GPT2LMHeadModel
 
 from cliptell.bundle import Manifest, load_bundle, write_bundle
@@ -16,6 +15,7 @@ from cliptell.models.assembly import build_model, load_caption_model, own_tensor
 from cliptell.models.base import Captions
 from cliptell.runtimes.onnx import syntax
 from cliptell.runtimes.onnx.decoder import OnnxRuntime
+from cliptell.runtimes.pytorch import TorchRuntime
 from cliptell.search import SearchOptions, beam_search, trace_attention
 from cliptell.text.vocabulary import END, MARKERS, PAD, START, Vocabulary
 

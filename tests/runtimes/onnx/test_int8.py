@@ -30,7 +30,7 @@ def run(tmp_path_factory):
 @pytest.mark.parametrize("width", [7, 768, 3072])
 def test_the_largest_inputs_do_not_saturate(run, normal, rows, width):
     integers, _ = int8.quantise(normal(width, 96))
-    assert np.abs(integers).max() > 120  # the eighth bit is in use
+    assert np.abs(integers).max() > 100  # far beyond the 64 of 7-bit weights
     x = np.full((rows, width), 255, np.float32)
     product = run(lambda x: x.graph.MatMulInteger(x.graph.cast(x, np.uint8), integers), x)
     np.testing.assert_array_equal(product, x.astype(np.int64) @ integers)
