@@ -1,0 +1,120 @@
+"""What every request passes through: who may ask, and the headers of every answer."""
+
+import asyncio
+import hmac
+from contextlib import suppress
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from cliptell.server.settings import Settings
+
+_ANSWER_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'self'; img-src 'self' data:; media-src blob:; "
+        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+_OPEN_PATHS = ("/", "/docs", "/openapi.json", "/health")
+_LINGER_SECONDS = 5
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+class Guard:
+    """Checks the key, and on loopback also keeps other sites' pages out.
+
+    Any page in the user's browser can post to loopback (it has a foreign Origin), or point its
+    own name there (a foreign Host). Elsewhere, such a page is stopped by not having the key.
+    """
+
+    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+        self._app = app
+        self._key = settings.api_key
+        self._on_loopback = is_loopback(settings.host)
+        self._allowed = {name.lower() for name in settings.allowed_hosts}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_ANSWER_HEADERS)
+            await send(message)
+
+        app = self._refusal(scope["path"], Headers(scope=scope)) or self._app
+        await app(scope, receive, send_with_headers)
+
+    def _refusal(self, path: str, headers: Headers) -> JSONResponse | None:
+        if self._on_loopback and (reason := self._foreign(headers)):
+            return JSONResponse({"error": reason}, 403)
+        if self._key and path not in _OPEN_PATHS and not path.startswith("/static/"):
+            scheme, _, key = headers.get("authorization", "").partition(" ")
+            right = hmac.compare_digest(key.strip().encode(), self._key.encode())
+            if not (right and scheme.lower() == "bearer"):
+                reason = "the API key is missing or wrong: send 'Authorization: Bearer KEY'"
+                return JSONResponse({"error": reason}, 401, {"WWW-Authenticate": "Bearer"})
+        return None
+
+    def _foreign(self, headers: Headers) -> str | None:
+        host, port = _name_and_port("//" + headers.get("host", ""))
+        if not (is_loopback(host) or host in self._allowed):
+            return "the Host header is not this machine's; behind a proxy, use --allow-host"
+        if "origin" in headers:
+            site, site_port = _name_and_port(headers["origin"])
+            # Another port of this machine is another site.
+            if not ((is_loopback(site) and site_port == port) or site in self._allowed):
+                return "the Origin header names another site, whose pages may not use this service"
+        return None
+
+
+def _name_and_port(url: str) -> tuple[str, int | None]:
+    try:
+        parts = urlsplit(url)
+        return parts.hostname or "", parts.port
+    except ValueError:
+        return "", None
+
+
+class Linger:
+    """After refusing a request early, reads on for a while before the answer is closed.
+
+    Many clients only read once they have sent everything. Closing on them would reset the
+    connection, and they would see that instead of the 413 or 429.
+    """
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        unread = scope["type"] == "http" and scope["method"] == "POST"
+
+        async def receive_noting_the_end() -> Message:
+            nonlocal unread
+            message = await receive()
+            unread = unread and message.get("more_body", False)
+            return message
+
+        async def send_lingering(message: Message) -> None:
+            if unread and message["type"] == "http.response.body" and not message.get("more_body"):
+                await send({**message, "more_body": True})
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_LINGER_SECONDS):
+                        while unread:
+                            await receive_noting_the_end()
+                message = {"type": "http.response.body"}
+            await send(message)
+
+        await self._app(scope, receive_noting_the_end, send_lingering)
