@@ -66,7 +66,7 @@ def load_fake(options):
 
 
 def write_colours(path, *colours, seconds=1, rate=5):
-    """Write a tiny MP4 with one shot of `seconds` for each colour, striped so as not to be blank."""
+    """A tiny MP4 with a shot of `seconds` for each colour, striped so as not to be blank."""
     path.parent.mkdir(parents=True, exist_ok=True)
     stripes = np.where(np.arange(64) // 8 % 2, 30, -30)[None, :, None]
     with path.open("wb") as file, av.open(file, "w", format="mp4") as container:

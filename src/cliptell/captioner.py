@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections import Counter
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from typing import TYPE_CHECKING, Self
 
-from cliptell.decoding import Decoders, decoding_task
+from cliptell.decoding import Decoded, Decoders, decoding_task
 from cliptell.errors import InputError, UsageError
 from cliptell.results import Result, Segment
 from cliptell.runtimes.options import ModelOptions
+from cliptell.writers import main_caption
 
 if TYPE_CHECKING:
     from cliptell.runtimes.protocols import Describer, Description
@@ -102,7 +102,7 @@ class Captioner:
             raise UsageError("caption_many takes a list of paths; for one file, use caption")
         sampling = self.describer.sampling
         tasks = (decoding_task(os.fspath(video), sampling, timeline) for video in videos)
-        batch: list[tuple[str, Clip | Result]] = []
+        batch: list[tuple[str, Decoded | Result]] = []
         with closing(self._decoders.run(tasks)) as decoded:
             for task, worker in decoded:
                 # A batch is what has been decoded already: the model never waits to fill one.
@@ -142,23 +142,27 @@ class Captioner:
                 if timeline:
                     yield from self._timeline(file, parts, explain)
                     return
-                (clip,) = parts
-        (description,) = self.describer.describe([clip], explain=explain)
-        if description.error:
-            raise InputError(file, description.error)
-        result = self._result(file, clip, description)
+                (item,) = parts
+        (said,) = self._describe([item], explain)
+        if said.error:
+            raise InputError(file, said.error)
+        result = self._result(file, item.clip, said)
         yield from (*result.segments, result)
 
-    def _flush(self, batch: list[tuple[str, Clip | Result]]) -> list[Result]:
+    def _flush(self, batch: list[tuple[str, Decoded | Result]]) -> list[Result]:
         """Empty `batch`, describing its clips in one call."""
-        clips = [item for _, item in batch if not isinstance(item, Result)]
-        descriptions = iter(self.describer.describe(clips) if clips else ())
+        said = iter(self._describe([item for _, item in batch if isinstance(item, Decoded)]))
         results = [
-            item if isinstance(item, Result) else self._result(file, item, next(descriptions))
+            item if isinstance(item, Result) else self._result(file, item.clip, next(said))
             for file, item in batch
         ]
         batch.clear()
         return results
+
+    def _describe(self, items: list[Decoded], explain: bool = False) -> list[Description]:
+        clips = [item.clip for item in items if not item.known]
+        said = iter(self.describer.describe(clips, explain=explain) if clips else ())
+        return [item.known or next(said) for item in items]
 
     def _result(self, file: str, clip: Clip, said: Description) -> Result:
         if said.error:
@@ -180,7 +184,7 @@ class Captioner:
     def _timeline(
         self, file: str, shots: Iterable[Shot], explain: bool
     ) -> Iterator[Segment | Result]:
-        from cliptell.timeline import caption_shots
+        from cliptell.timeline import DescriptionError, caption_shots
 
         warnings: dict[str, None] = {}
         duration = 0.0
@@ -193,17 +197,12 @@ class Captioner:
                 yield shot
 
         segments = []
-        for segment in caption_shots(noted(), self.describer, explain=explain):
-            segments.append(segment)
-            yield segment
+        try:
+            for segment in caption_shots(noted(), self.describer, explain=explain):
+                segments.append(segment)
+                yield segment
+        except DescriptionError as error:
+            raise InputError(file, str(error)) from error
         yield Result(
-            file, duration, _main_caption(segments), tuple(segments), self.name, tuple(warnings)
+            file, duration, main_caption(segments), tuple(segments), self.name, tuple(warnings)
         )
-
-
-def _main_caption(segments: Sequence[Segment]) -> str:
-    """The caption that is on screen longest in all."""
-    seconds: Counter[str] = Counter()
-    for segment in segments:
-        seconds[segment.text] += round(1000 * (segment.end - segment.start))
-    return seconds.most_common(1)[0][0]

@@ -6,14 +6,15 @@ import threading
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from itertools import cycle, islice
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cliptell.cpu import available_cores
 from cliptell.workers import Task, Worker
 
 if TYPE_CHECKING:
+    from cliptell.runtimes.protocols import Description
     from cliptell.video.clip import Clip, Sampling, Span
     from cliptell.video.shots import Shot
 
@@ -21,21 +22,33 @@ _FILES_AHEAD = 4
 """For each worker."""
 
 
+@dataclass(frozen=True)
+class Decoded:
+    clip: Clip
+    known: Description | None
+    """Set for a black screen, of which a model would invent something."""
+
+
 def decoding_task(path: str, sampling: Sampling, timeline: bool, span: Span | None = None) -> Task:
-    """Yields the video's shots for a timeline, and otherwise one clip."""
+    """Yields the video's shots for a timeline, and otherwise one `Decoded`."""
     return Task(_shots, path, (sampling,)) if timeline else Task(_clip, path, (sampling, span))
 
 
-def _clip(path: str, sampling: Sampling, span: Span | None) -> Iterator[Clip]:
+def _clip(path: str, sampling: Sampling, span: Span | None) -> Iterator[Decoded]:
+    from cliptell.runtimes.protocols import Description
+    from cliptell.timeline import blank_caption
     from cliptell.video.reader import read_clip
+    from cliptell.video.shots import blank_colour
 
-    yield read_clip(Path(path), sampling, span)
+    clip = read_clip(path, sampling, span)
+    black = blank_colour(clip) == "black"
+    yield Decoded(clip, Description(blank_caption("black")) if black else None)
 
 
 def _shots(path: str, sampling: Sampling) -> Iterator[Shot]:
     from cliptell.video.shots import read_shots
 
-    return read_shots(Path(path), sampling)
+    return read_shots(path, sampling)
 
 
 class Decoders:

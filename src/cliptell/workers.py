@@ -16,6 +16,7 @@ from collections.abc import Callable, Generator, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
+from importlib import import_module
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import IO, Any
@@ -24,6 +25,7 @@ from cliptell.errors import CliptellError, InputError
 
 _MESSAGES_AHEAD = 8
 _TICK = 0.25
+_SECONDS_TO_START = 120
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Task:
 
 
 class _Signal(Enum):
+    STARTED = auto()
     FINISHED = auto()
     CRASHED = auto()
     STALLED = auto()
@@ -131,6 +134,7 @@ class _Process:
             process_group=0,  # Ctrl-C is for the parent, which decides what happens to us.
         )
         self.messages: SimpleQueue[object] = SimpleQueue()
+        self._started = False
         self._room = threading.Semaphore(_MESSAGES_AHEAD)
         relay = (self._child.stdout, self.messages, self._room)
         threading.Thread(target=_relay, args=relay, daemon=True).start()
@@ -148,6 +152,13 @@ class _Process:
             self._child.stdin.flush()
 
     def receive(self, patience: float) -> object:
+        if not self._started:  # Importing, however slow, is not the file's fault.
+            if (message := self._wait(_SECONDS_TO_START)) is not _Signal.STARTED:
+                return message
+            self._started = True
+        return self._wait(patience)
+
+    def _wait(self, patience: float) -> object:
         # Ticks are counted, not the clock, so that a suspended job or laptop is not a stall.
         for _ in range(max(1, round(patience / _TICK))):
             with suppress(Empty):
@@ -208,6 +219,8 @@ def _serve() -> None:
         pickle.dump(message, replies, protocol=5)
         replies.flush()
 
+    import_module("cliptell.video.shots")  # The decoder, which every task needs.
+    reply(_Signal.STARTED)
     threading.Thread(target=listen, daemon=True).start()
     while True:
         task, folder = requests.get()

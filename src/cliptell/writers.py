@@ -5,7 +5,9 @@ import html
 import io
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain, islice
 from typing import TextIO
 
@@ -69,6 +71,15 @@ def render(result: Result, format: str, *, named: bool = False) -> str:
     return encodable("".join(lines))
 
 
+def main_caption(segments: Sequence[Segment]) -> str:
+    """One line for a whole timeline: the caption that is on screen longest, blank spans aside."""
+    described = [part for part in segments if part.frame_times or part.confidence is not None]
+    milliseconds: Counter[str] = Counter()
+    for segment in described or segments:
+        milliseconds[segment.text] += round(1000 * (segment.end - segment.start))
+    return milliseconds.most_common(1)[0][0]
+
+
 def one_line(text: str) -> str:
     return " ".join(_CONTROL.sub(" ", text).split())
 
@@ -80,6 +91,8 @@ def shown(name: str) -> str:
 
 def encodable(text: str) -> str:
     r"""Escape the bytes of a file name that are not UTF-8, as `\udce9`. JSON reads them back."""
+    with suppress(UnicodeError):  # In an ASCII locale, even a UTF-8 name arrives as such bytes.
+        text = text.encode("utf-8", "surrogateescape").decode("utf-8", "surrogateescape")
     return text.encode("utf-8", "backslashreplace").decode("utf-8")
 
 
@@ -131,8 +144,8 @@ def _cues(result: Result, separator: str, escape: Callable[[str], str]) -> Itera
 
 
 def _timing(segment: Segment, separator: str) -> str:
-    # A still image lasts no time, and players drop a cue that does not.
-    end = segment.end if round(segment.end, 3) > round(segment.start, 3) else segment.start + 1
+    # Players drop a cue that lasts no time.
+    end = segment.end if round(segment.end, 3) > round(segment.start, 3) else segment.start + 0.001
     return f"{timestamp(segment.start, separator)} --> {timestamp(end, separator)}"
 
 

@@ -1,24 +1,182 @@
 """`cliptell caption`."""
 
+import os
+import re
 import sys
-from typing import Annotated
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
+from typer import Argument, Option
+from typer.core import TyperCommand
 
-from cliptell.cli.options import Model, Profile
+from cliptell.cli import options as shared
 from cliptell.runtimes.options import ModelOptions
+
+_OUTPUT = "Output"
+_ARCHIVES = "Archives"
+_ADDRESS = re.compile(r"auto|local|ray://.*|[^/\\]+:\d+")
+
+
+class Command(TyperCommand):
+    """Lets `--ray` go without its value, which Typer cannot express."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        for place, word in enumerate(args[:end]):
+            following = args[place + 1] if place + 1 < end else ""
+            if word == "--ray" and (
+                os.path.lexists(following) or not _ADDRESS.fullmatch(following)
+            ):
+                args[place] = "--ray=local"
+        return super().parse_args(ctx, args)
 
 
 def caption(
-    paths: Annotated[list[str], typer.Argument(metavar="PATH...")],
-    model: Model = ModelOptions.model,
-    profile: Profile = ModelOptions.profile,
-    timeline: bool = False,
-    format: str = "text",
+    paths: Annotated[
+        list[str],
+        Argument(
+            metavar="PATH...",
+            help="Videos, images, folders or quoted patterns; - reads paths from standard input.",
+            show_default=False,
+        ),
+    ],
+    timeline: Annotated[
+        bool, Option("--timeline", help="Caption each shot, with its times.")
+    ] = False,
+    model: shared.Model = ModelOptions.model,
+    profile: shared.Profile = ModelOptions.profile,
+    runtime: shared.Runtime = ModelOptions.runtime,
+    device: shared.Device = ModelOptions.device,
+    beam: shared.Beam = None,
+    frames: shared.Frames = None,
+    threads: shared.Threads = None,
+    prompt: shared.Prompt = None,
+    endpoint: shared.Endpoint = None,
+    output: Annotated[
+        Path | None,
+        Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="Write here. With JSONL or CSV, the same command run again carries on.",
+            rich_help_panel=_OUTPUT,
+        ),
+    ] = None,
+    format: Annotated[
+        str | None,
+        Option(
+            "--format",
+            "-f",
+            metavar="FORMAT",
+            help="text, jsonl, csv, vtt or srt. By default from the output's extension, or text.",
+            rich_help_panel=_OUTPUT,
+        ),
+    ] = None,
+    sidecar: Annotated[
+        bool,
+        Option(
+            "--sidecar",
+            help="Write a .txt beside each video, or subtitles with --format vtt or srt.",
+            rich_help_panel=_OUTPUT,
+        ),
+    ] = False,
+    keep_embeddings: Annotated[
+        bool,
+        Option(
+            "--keep-embeddings",
+            help="Keep frame embeddings beside the output, so that search sees the pictures.",
+            rich_help_panel=_OUTPUT,
+        ),
+    ] = False,
+    overwrite: Annotated[
+        bool,
+        Option(
+            "--overwrite",
+            help="Start again, replacing the output and any sidecars.",
+            rich_help_panel=_OUTPUT,
+        ),
+    ] = False,
+    retry_failed: Annotated[
+        bool,
+        Option(
+            "--retry-failed",
+            help="Try again the files that failed in an earlier run.",
+            rich_help_panel=_ARCHIVES,
+        ),
+    ] = False,
+    shard: Annotated[
+        str,
+        Option(
+            metavar="I/N",
+            help="Do only part I of N, counting from 0 or from 1.",
+            show_default=False,
+            rich_help_panel=_ARCHIVES,
+        ),
+    ] = "1/1",
+    ray: Annotated[
+        str | None,
+        Option(
+            metavar="[ADDRESS]",
+            help="Run on Ray: a local one, or the cluster at HOST:PORT or auto.",
+            rich_help_panel=_ARCHIVES,
+        ),
+    ] = None,
+    workers: Annotated[
+        int | None,
+        Option(
+            min=1,
+            max=4096,
+            metavar="N",
+            help="Decoding processes; with --ray, copies of the model.",
+            rich_help_panel=_ARCHIVES,
+        ),
+    ] = None,
+    timeout: Annotated[
+        float | None,
+        Option(
+            metavar="SECONDS",
+            help="Give up on a stalled file. By default 60, and more for a large one.",
+            rich_help_panel=_ARCHIVES,
+        ),
+    ] = None,
 ) -> None:
-    """Caption videos and images."""
-    from cliptell.captioner import Captioner
-    from cliptell.writers import write
+    """Say what happens in videos and images."""
+    from cliptell.batch.inputs import Shard, read_list
+    from cliptell.batch.run import Job, run
+    from cliptell.cli.reporting import Reporter
 
-    with Captioner.from_pretrained(model, profile=profile) as captioner:
-        write(captioner.caption_many(paths, timeline=timeline), sys.stdout, format)
+    if "-" in paths:
+        place = paths.index("-")
+        paths = [*paths[:place], *read_list(sys.stdin.buffer), *paths[place + 1 :]]
+    job = Job(
+        paths,
+        timeline=timeline,
+        format=format,
+        output=None if output == Path("-") else output,
+        sidecar=sidecar,
+        overwrite=overwrite,
+        retry_failed=retry_failed,
+        keep_embeddings=keep_embeddings,
+        shard=Shard.parse(shard),
+        ray=ray,
+        workers=workers,
+        timeout=timeout,
+    )
+    options = ModelOptions(
+        model=model,
+        profile=profile,
+        runtime=runtime,
+        device=device,
+        beam=beam,
+        frames=frames,
+        threads=threads,
+        prompt=prompt,
+        endpoint=endpoint,
+    )
+    with closing(Reporter(timeline)) as reporter:
+        tally = run(job, options, reporter)
+    reporter.summarise(tally)
+    if tally.failed or tally.failed_before or tally.faults:
+        raise typer.Exit(1)

@@ -1,0 +1,1 @@
+"""Captioning whole archives: finding the files, resumable outputs, sidecars, shards and Ray."""

@@ -1,0 +1,1 @@
+"""Finding moments in captioned videos from a few words."""
