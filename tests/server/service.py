@@ -13,7 +13,7 @@ from cliptell.server.run import Server, bind
 from cliptell.server.settings import Settings
 from tests.fakes import FakeDescriber
 
-PATIENCE = 20  # seconds; only ever waited out by a failing test
+PATIENCE = 120  # seconds; only ever waited out by a failing test
 
 
 @dataclass

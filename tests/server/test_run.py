@@ -104,6 +104,7 @@ def never_load():
         (Settings(host="0.0.0.0"), "needs an API key"),
         (Settings(host="0.0.0.0", api_key=""), "needs an API key"),
         (Settings(host="a..b"), "not a known name"),
+        (Settings(max_upload_mb=0), "above 0"),
         (Settings(api_key="two words"), "without spaces"),
     ],
 )

@@ -29,7 +29,7 @@ def serve(
     ] = None,
     max_upload_mb: Annotated[
         float,
-        Option(min=0.001, max=1e7, metavar="MB", help="Largest file.", rich_help_panel=_LIMITS),
+        Option(metavar="MB", help="The largest file.", rich_help_panel=_LIMITS),
     ] = Settings.max_upload_mb,
     queue_size: Annotated[
         int,

@@ -22,6 +22,7 @@ from cliptell.server import schemas
 from cliptell.server.captioning import Cancelled, News, Order, Pipeline, Progress
 from cliptell.server.monitoring import Metrics
 from cliptell.server.settings import Settings
+from cliptell.server.uploads import Upload
 
 log = logging.getLogger(__name__)
 
@@ -175,7 +176,7 @@ class Jobs:
         except Cancelled:
             pass
         except Exception as error:
-            outcome = _failure(job.order.upload.name, error)
+            outcome = _failure(job.order.upload, error)
         finally:
             post(self._finish, job, outcome, time.monotonic() - began)
 
@@ -214,8 +215,9 @@ class Jobs:
         self.expire()
 
 
-def _failure(name: str, error: Exception) -> tuple[int, str]:
-    if isinstance(error, InputError):
+def _failure(upload: Upload, error: Exception) -> tuple[int, str]:
+    name = upload.name
+    if isinstance(error, InputError) and error.path == str(upload.path):
         return 422, f"{name}: {error.cause}"
     if isinstance(error, CliptellError):
         log.warning("%s: %s", name, error)

@@ -41,7 +41,7 @@ class Stills:
     def of(self, start: float, end: float) -> tuple[str, float] | None:
         """The picture and its width over height. A cue is worth having without one."""
         if not self._broken:
-            self._worker.submit(Task(_still, self._path, ((start, end) if start < end else None,)))
+            self._worker.submit(Task(_still, self._path, ((start, end),)))
             try:
                 (still,) = self._worker.collect()
             except InputError:
@@ -61,6 +61,6 @@ def _opened(path: str) -> Video:
     return Video(path)
 
 
-def _still(path: str, span: Span | None) -> Iterator[tuple[str, float]]:
+def _still(path: str, span: Span) -> Iterator[tuple[str, float]]:
     (pixels,) = _opened(path).clip(_STILL, span).frames
     yield data_url(pixels, _STILL.size), pixels.shape[1] / pixels.shape[0]

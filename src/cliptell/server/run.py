@@ -1,6 +1,7 @@
 """The service as a process: its socket, its signals, and what it cleans up."""
 
 import logging
+import math
 import re
 import socket
 from collections.abc import Callable
@@ -30,6 +31,8 @@ def run(load_model: Callable[[], Describer], settings: Settings) -> None:
 
 def bind(settings: Settings) -> socket.socket:
     """Claim the address. Connections are refused until the server is ready for them."""
+    if not 0 < settings.max_upload_mb < math.inf:
+        raise UsageError("--max-upload-mb must be a number above 0")
     if settings.api_key and not re.fullmatch(r"[!-~]+", settings.api_key):
         raise UsageError("the API key must be printable ASCII without spaces, to fit a header")
     try:

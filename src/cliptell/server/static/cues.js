@@ -34,7 +34,7 @@ export function clear() {
   duration = Infinity;
   list.replaceChildren();
   strip.replaceChildren();
-  byId("inspector").hidden = true;
+  byId("inspector").hidden = byId("confidence").hidden = true;
   byId("no-cues").hidden = false;
 }
 
@@ -50,6 +50,7 @@ export function add(original) {
   );
   draw(index);
   byId("no-cues").hidden = true;
+  if (original.confidence !== null) byId("confidence").hidden = false;
   if (index === 0) select(0);
   markPlaying();
 }
@@ -63,7 +64,6 @@ function draw(index) {
   time.textContent = `${clock(cue.start)} – ${clock(cue.end)}`;
   text.textContent = oneLine(cue.text);
   note.textContent = edited ? "edited" : confidence === null ? "" : percent(confidence);
-  note.title = edited ? "" : "The model's confidence";
   const shot = strip.children[index];
   shot.lastChild.textContent = clock(cue.start);
   shot.title = shot.ariaLabel = `${clock(cue.start)} ${oneLine(cue.text)}`;

@@ -50,9 +50,6 @@ export const FORMATS = {
       spoken(cues)
         // The name given to a blank span is nothing for a model to learn.
         .filter((cue) => !cue.original.blank || cue.text !== cue.original.text)
-        .map(({ start, end, text }) => {
-          const span = end > start ? { start, end } : {};
-          return `${JSON.stringify({ file, ...span, caption: oneLine(text) })}\n`;
-        }),
+        .map(({ start, end, text }) => `${JSON.stringify({ file, start, end, caption: oneLine(text) })}\n`),
   },
 };

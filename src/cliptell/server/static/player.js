@@ -29,6 +29,7 @@ export function open(file) {
   trackCues.clear();
   showStill(null, "");
   useStills(false);
+  byId("still-note").hidden = file.type.startsWith("image/");
   video.src = URL.createObjectURL(file);
   video.muted = true; // Browsers only let a silent video start by itself.
   if (!matchMedia("(prefers-reduced-motion)").matches) play();
