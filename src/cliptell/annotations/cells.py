@@ -14,12 +14,14 @@ from cliptell.annotations.sources import UnreadableError
 _SPREADSHEET_ERROR = re.compile(r"#(NAME\?|REF!|VALUE!|DIV/0!|NUM!)")
 _ROUNDED_NUMBER = re.compile(r"\d[.,]\d+E\+\d+")
 _GUARDED = re.compile(r"'+[=+\-@]")
-_CLOCK = re.compile(r"(?:(?:(\d{1,9}):)?(\d{1,9}):)?(\d*[.,]?\d+\.?) ?(?:s|secs?|seconds?)?")
+_CLOCK = re.compile(r"(?:(?:(\d{1,9}):)?(\d{1,9}):)?([\d.,]+) ?(?:s|secs?|seconds?)?")
+_GROUPED = re.compile(r"\d{1,3}([,. '])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+|(?<=[ ']\d{3}))")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
 _NOT_AVAILABLE = frozenset(
     ("", "#N/A", "N/A", "n/a", "NA", "NaN", "nan", "NULL", "null", "None", "-")
 )
-_INVISIBLE = re.compile("[\u200b\u2060\ufeff\ud800-\udfff]")
+_INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f\u200b\u2060\ufeff]")
+_HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 _LONGEST_LIST = 100_000
 
 
@@ -28,6 +30,13 @@ def is_blank(value: Any) -> bool:
     if isinstance(value, str):
         return value.strip() in _NOT_AVAILABLE
     return value is None or (isinstance(value, float) and math.isnan(value))
+
+
+def visible(text: str) -> str:
+    """In one spelling: no colour codes or hidden marks, plain spaces, accents on their letters."""
+    if text.isascii() and text.isprintable():
+        return text
+    return unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).replace("\xa0", " ")
 
 
 def as_name(value: Any) -> str:
@@ -39,8 +48,7 @@ def as_name(value: Any) -> str:
     if isinstance(value, bool) or not isinstance(value, str | int | float | None):
         raise UnreadableError(f"the video should be a name, not {_shown(value)}")
     name = "" if value is None or value != value else str(value).strip()
-    if not name.isascii():
-        name = unicodedata.normalize("NFC", name).strip("\u200b")
+    name = visible(name).strip()
     if name.startswith('="') and name.endswith('"'):  # how exports keep leading zeros
         name = name[2:-1]
     name = _unguarded(name).replace("\\", "/")
@@ -58,9 +66,7 @@ def as_captions(value: Any) -> list[str]:
     if isinstance(value, str):
         if value.startswith(('["', "['", "[]")) and (listed := _listed(value)) is not None:
             return as_captions(listed)
-        if not value.isascii():
-            value = unicodedata.normalize("NFC", _INVISIBLE.sub("", value))
-        text = _unguarded(" ".join(value.split()))
+        text = _unguarded(" ".join(_HALF_CHARACTER.sub("", visible(value)).split()))
         if _SPREADSHEET_ERROR.fullmatch(text):
             raise UnreadableError(f"the caption is the spreadsheet error {text}")
         return [] if text in _NOT_AVAILABLE else [text]
@@ -105,8 +111,10 @@ def as_pair(value: Any) -> tuple[float, float] | None:
 def as_seconds(value: Any) -> float:
     if isinstance(value, datetime.timedelta):
         return value.total_seconds()
-    text = str(value).strip()
-    if _THOUSANDS.fullmatch(text):
+    text = unicodedata.normalize("NFKC", str(value)).strip()
+    if grouped := _GROUPED.fullmatch(text):
+        text = text.replace(grouped[1], "")
+    elif _THOUSANDS.fullmatch(text):
         raise UnreadableError(
             f"the time {text} could be {text.replace(',', '.')} or {text.replace(',', '')}; "
             "write it as one of these"

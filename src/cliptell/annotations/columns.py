@@ -1,6 +1,7 @@
 """What people call their columns and their splits."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -61,7 +62,7 @@ class Columns:
 
 def plain(name: str) -> str:
     """A name without the case, spaces and punctuation in which its spellings differ."""
-    return re.sub(r"[\W_]+", "", name).casefold()
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
 @lru_cache(maxsize=64)

@@ -1,14 +1,10 @@
 """The shapes that annotations take in JSON."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
-
-from pydantic import BaseModel, ValidationError
 
 from cliptell.annotations import cells
 from cliptell.annotations.columns import find_columns, split_named
-from cliptell.annotations.dataset import VERSION, VERSION_KEY, Dataset, Example
 from cliptell.annotations.entries import Entry
 from cliptell.annotations.rows import RowReader
 from cliptell.annotations.sources import UnreadableError
@@ -164,40 +160,3 @@ def _linked(
             name, split = known.get(entry.name, (entry.name, None))
             alias = None if name == entry.name else entry.name
             yield Entry(entry.where, name, entry.captions, entry.split or split, entry.span, alias)
-
-
-class _SavedRow(BaseModel):
-    id: str
-    video: str
-    captions: tuple[str, ...]
-    split: str | None
-    start: float | None
-    end: float | None
-    path: Path | None
-    names: tuple[str, ...]
-
-
-def saved_dataset(values: list[tuple[int, Any]]) -> Dataset | None:
-    """What `Dataset.write_jsonl` wrote, or None if this is another kind of file."""
-    versions = [row.get(VERSION_KEY) if isinstance(row, dict) else None for _, row in values]
-    if any(version not in (None, VERSION) for version in versions):
-        raise UnreadableError("was written by a newer cliptell; upgrade to read it")
-    if None in versions:
-        return None
-    examples = {}
-    for line, content in values:
-        try:
-            row = _SavedRow.model_validate(content)
-            span = cells.as_span(row.start, row.end)
-            split = cells.as_split(row.split)
-        except ValidationError as error:
-            first = error.errors()[0]
-            raise UnreadableError(f"line {line}: {first['loc'][0]}: {first['msg']}") from None
-        except UnreadableError as error:
-            raise UnreadableError(f"line {line}: {error}") from None
-        if row.id in examples:
-            raise UnreadableError(f"line {line}: the id {row.id!r} appears twice")
-        examples[row.id] = Example(
-            row.id, row.video, row.captions, split, span, row.path, row.names
-        )
-    return Dataset(tuple(examples.values()))

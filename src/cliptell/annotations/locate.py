@@ -2,13 +2,13 @@
 
 import logging
 import os
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
 from cliptell.annotations import msvd
+from cliptell.annotations.cells import visible
 from cliptell.annotations.dataset import Dataset
 from cliptell.annotations.names import Name, counted
 from cliptell.errors import InputError
@@ -47,10 +47,8 @@ def locate_videos(dataset: Dataset, folder: str | os.PathLike[str]) -> Dataset:
     if files.moved:
         notes.append(f"{counted(files.moved, 'video')} found in another folder than the one named")
     if notes:
-        logger.warning(
-            "%s: found %s of %s annotated videos; %s",
-            *(folder, f"{len(paths):,}", f"{len(wanted):,}", "; ".join(notes)),
-        )
+        total = f"found {len(paths):,} of {len(wanted):,} annotated videos"
+        logger.warning("%s: %s", folder, "; ".join([total, *notes]))
     return Dataset(found)
 
 
@@ -69,7 +67,9 @@ class _Files:
         }
         self._exact: dict[str, list[Path]] = defaultdict(list)
         self._loose: dict[str, list[Path]] = defaultdict(list)
+        self._by_folder: dict[tuple[str, str], list[Path]] = defaultdict(list)
         for path, name in self.names.items():
+            self._by_folder[name.folder, name.stem].append(path)
             self._exact[name.stem].append(path)
             self._loose[_loosely(name.stem)].append(path)
 
@@ -79,8 +79,12 @@ class _Files:
         paths: dict[str, Path] = {}
         for video, names in wanted.items():
             for name in names:
-                candidates = self._exact.get(name.stem, [])
-                if path := self._choose(video, name, candidates, alone=stems[name.stem] <= 1):
+                alone = _is_stem(video) and stems[name.stem] <= 1
+                # Some datasets have a video.mp4 in each of many thousand folders.
+                candidates = self._by_folder.get((name.folder, name.stem))
+                if candidates is None:
+                    candidates = self._exact.get(name.stem, []) if alone or not name.folders else []
+                if path := self._choose(video, name, candidates, alone=alone):
                     paths[video] = path
                     break
 
@@ -93,7 +97,7 @@ class _Files:
                 other_names |= {number: clip, clip: number}
         loose = Counter(_loosely(names[0].stem) for names in wanted.values())
         for video, (name, *_) in wanted.items():
-            if video not in paths and loose[_loosely(name.stem)] == 1:
+            if video not in paths and _is_stem(video) and loose[_loosely(name.stem)] == 1:
                 key = _loosely(other_names.get(name.stem, name.stem))
                 if path := self._choose(video, name, self._loose.get(key, []), alone=True):
                     paths[video] = path
@@ -121,7 +125,7 @@ class _Files:
                 and (same_suffix or not Name.parse(video).suffix)
             ):
                 continue
-            if name.folders and not shared and name.folders[-1].casefold() in self._folders:
+            if not shared and name.folder in self._folders:
                 continue  # the folder that it names is here, and this file is from another
             # A bare stem says nothing of where its file is; a file name is also a relative path.
             in_place = exact_place and bool(name.folders or name.suffix or not alone)
@@ -142,10 +146,14 @@ class _Files:
         return best[0]
 
 
+def _is_stem(video: str) -> bool:
+    """An id has a folder or an extension only where the annotations hold a namesake."""
+    return Name.parse(video).stem == video
+
+
 def _name_of(path: Path) -> Name:
-    # macOS stores accents apart from their letters.
     absolute = Path(os.path.abspath(path))  # noqa: PTH100 - resolve() would follow links
-    return Name.parse(unicodedata.normalize("NFC", absolute.as_posix()))
+    return Name.parse(visible(absolute.as_posix()))
 
 
 def _loosely(stem: str) -> str:

@@ -23,6 +23,11 @@ class Name(NamedTuple):
             return cls(tuple(folders), stem, suffix)
         return cls(tuple(folders), file, "")
 
+    @property
+    def folder(self) -> str:
+        """The innermost folder, in lower case, or ""."""
+        return self.folders[-1].casefold() if self.folders else ""
+
     def shared_folders(self, other: "Name") -> int:
         """How many of the innermost folders are the same in both."""
         count = 0

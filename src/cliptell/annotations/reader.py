@@ -1,14 +1,15 @@
 """Recognises an annotation file by its content, and reads it."""
 
 import os
-from collections import defaultdict
 from pathlib import Path
 
 from cliptell.annotations import documents, folders, msvd, sources, tables, workbooks
-from cliptell.annotations.dataset import Dataset, Example
+from cliptell.annotations.dataset import Dataset
 from cliptell.annotations.entries import Entry, gather
-from cliptell.annotations.names import Name, clip_id
+from cliptell.annotations.names import clip_id
+from cliptell.annotations.pairing import paired_videos
 from cliptell.annotations.rows import RowReader
+from cliptell.annotations.saved import saved_dataset
 from cliptell.annotations.sources import UnreadableError
 from cliptell.errors import InputError
 
@@ -29,10 +30,11 @@ def read_predictions(
     Given the `references`, a clip takes the id that they have for it, even where the two files
     name it differently: by COCO number and by file name, say. Raises `InputError`.
     """
-    index = _ReferenceIndex(references or Dataset(()))
+    dataset = _read(Path(path), predictions=True)
+    videos = paired_videos(dataset, references or Dataset(()))
     predictions: dict[str, str] = {}
-    for example in _read(Path(path), predictions=True):
-        key = index.id_of(example)
+    for example in dataset:
+        key = clip_id(videos[example.video], example.span)
         if len(captions := {*example.captions, predictions.get(key, "")} - {""}) > 1:
             raise InputError(
                 path,
@@ -74,8 +76,13 @@ def _read_file(path: Path, predictions: bool) -> Dataset | list[Entry]:
 def _read_text(text: str, reader: RowReader) -> Dataset | list[Entry]:
     if not sources.looks_like_json(text):
         return list(tables.text_entries(text, reader))
-    values = sources.json_values(text)
-    return documents.saved_dataset(values) or list(documents.json_entries(values, reader))
+    try:
+        values = sources.json_values(text)
+    except UnreadableError:
+        if tables.find_header(text):  # under a title such as "[Draft] Captions"
+            return list(tables.text_entries(text, reader))
+        raise
+    return saved_dataset(values) or list(documents.json_entries(values, reader))
 
 
 def _read_folder(folder: Path, predictions: bool) -> list[Entry]:
@@ -93,25 +100,3 @@ def _read_folder(folder: Path, predictions: bool) -> list[Entry]:
             "if the captions are in one file, name that file",
         )
     return entries
-
-
-class _ReferenceIndex:
-    """Finds the reference that a prediction is about."""
-
-    def __init__(self, references: Dataset) -> None:
-        self._by_stem: dict[str, set[tuple[Name, str]]] = defaultdict(set)
-        for example in references:
-            for name in map(Name.parse, example.names or (example.video,)):
-                self._by_stem[name.stem].add((name, example.video))
-
-    def id_of(self, prediction: Example) -> str:
-        name = Name.parse((prediction.names or (prediction.video,))[0])
-        fits: dict[tuple[int, bool, bool], set[str]] = defaultdict(set)
-        for other, video in self._by_stem.get(name.stem, ()):
-            shared = name.shared_folders(other)
-            # Where the predictions hold several files of this name, the stem is no evidence.
-            if prediction.video == name.stem or shared or prediction.video == video:
-                fits[shared, shared == len(other.folders), name.suffix == other.suffix].add(video)
-        if fits and len(best := fits[max(fits)]) == 1:
-            return clip_id(best.pop(), prediction.span)
-        return prediction.id

@@ -27,7 +27,9 @@ _OTHER_FORMATS = {
     b"PAR1": "a Parquet file",
     **{bytes((0x80, n)): "a pickle, which could run code if loaded" for n in range(2, 6)},
 }
-_BETWEEN_VALUES = re.compile(r"(?:[\s,\ufeff]+|(?:#|//)[^\n]*)*+")
+_BETWEEN_VALUES = re.compile(r"(?:[\s,\ufeff]+|(?:#|//|```)[^\n]*)*+")
+_STRING_OR_LAST_COMMA = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|,(?=\s*+[\]}])', re.DOTALL)
+_BINARY = re.compile(rb"[\x01-\x08\x0e-\x19]")
 
 
 class UnreadableError(Exception):
@@ -78,8 +80,8 @@ def decode(data: bytes) -> str:
             text = data.decode(encoding)
         except UnicodeDecodeError as error:
             raise UnreadableError(f"is damaged or incomplete {encoding.upper()} text") from error
-    elif b"\0" in data:
-        text = "\0"
+    elif b"\0" in data and _BINARY.search(data, 0, 4096):
+        raise UnreadableError("is not a text file or a workbook; expected captions")
     else:
         try:
             text = data.decode("utf-8")
@@ -87,9 +89,7 @@ def decode(data: bytes) -> str:
             # Line by line, because a file that two programs have added to may be in both.
             check_rows(max(data.count(b"\n"), data.count(b"\r")))
             text = "".join(map(_decode_line, data.splitlines(keepends=True)))
-    if "\0" in text:
-        raise UnreadableError("is not a text file or a workbook; expected captions")
-    text = text.replace("\ufeff", "").removesuffix("\x1a")
+    text = text.replace("\ufeff", "").replace("\0", "").removesuffix("\x1a")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -120,7 +120,13 @@ def json_values(text: str) -> list[tuple[int, Any]]:
     """Each top-level value with its line: one for JSON, many for JSON Lines."""
     too_deep = UnreadableError(f"is nested deeper than the limit of {MAX_DEPTH} levels")
     try:
-        values = list(_json_values(text))
+        try:
+            values = list(_json_values(text))
+        except json.JSONDecodeError as error:
+            if not text.startswith(("]", "}", ","), error.pos):
+                raise
+            # Hand-edited files often keep a comma before a closing bracket.
+            values = list(_json_values(_STRING_OR_LAST_COMMA.sub(lambda m: m[1] or " ", text)))
     except json.JSONDecodeError as error:
         cause = error.msg.removesuffix(" at").removesuffix(" starting")
         raise UnreadableError(

@@ -22,25 +22,36 @@ HEADER_ROWS = 50
 MAX_COLUMNS = 1000
 
 _DELIMITERS = "\t,;|"
+_TOP = 1_000_000  # characters in which to look for the header
 
 
 def text_entries(text: str, reader: RowReader) -> Iterator[Entry]:
     """Entries from a table with a header, or from lines of an id and a caption."""
     check_rows(text.count("\n"))
-    lines = [(n, line) for n, line in enumerate(text.split("\n"), 1) if line.strip()]
-    top = lines[:HEADER_ROWS]
-    tried = []
-    for number, line in top:
-        for delimiter in _DELIMITERS:
-            header = _cells(line, delimiter)
-            if is_header(header):
-                body = text.split("\n", number - 1)[-1]
-                return table_entries(_parse(body, delimiter, number), reader)
-            tried.append((number, header))
-    lines = [(number, line) for number, line in lines if not line.startswith("#")]
-    if lines and (delimiter_found := _list_delimiter([line for _, line in lines[:HEADER_ROWS]])):
-        return _listed(lines, delimiter_found, reader)
-    raise no_header(tried)
+    if found := find_header(text):
+        number, delimiter = found
+        rows = _parse(text.split("\n", number - 1)[-1], delimiter, number)
+        return table_entries(rows, reader, decimal_comma=delimiter == ";")
+    listed = [(number, line) for number, line in _lines(text) if not line.startswith("#")]
+    if listed and (separator := _list_delimiter([line for _, line in listed[:HEADER_ROWS]])):
+        return _listed(listed, separator, reader)
+    raise no_header((number, cells) for number, _, cells in _candidates(text))
+
+
+def find_header(text: str) -> tuple[int, str] | None:
+    """The number of the header's line, and the delimiter."""
+    return next(((n, mark) for n, mark, cells in _candidates(text) if is_header(cells)), None)
+
+
+def _candidates(text: str) -> Iterator[tuple[int, str, list[str]]]:
+    for number, line in islice(_lines(text[:_TOP]), HEADER_ROWS):
+        if not line.lstrip().startswith(('{"', '["', "[{")):  # broken JSON is no table
+            for delimiter in _DELIMITERS:
+                yield number, delimiter, _cells(line, delimiter)
+
+
+def _lines(text: str) -> Iterator[tuple[int, str]]:
+    return ((number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip())
 
 
 def is_header(cells: Sequence[Any]) -> bool:
@@ -64,13 +75,17 @@ def no_header(rows: Iterable[Row]) -> UnreadableError:
     return UnreadableError(f"row {best[0]}: {missing_column(names, find_columns(names))}")
 
 
-def table_entries(rows: Iterable[Row], reader: RowReader) -> Iterator[Entry]:
+def table_entries(
+    rows: Iterable[Row], reader: RowReader, *, decimal_comma: bool = False
+) -> Iterator[Entry]:
     """Entries from a table whose first row is its header."""
     rows = iter(rows)
     header = _names(next(rows)[1])
     while not header[-1]:
         header = header[:-1]
     corpus = msvd.corpus_columns(header)
+    columns = find_columns(header)
+    times = [i for i in (columns.start, columns.end) if i is not None and decimal_comma]
     for number, cells in rows:
         filled = [cell for cell in cells if has_content(cell)]
         if not filled or _is_decoration(filled, header):
@@ -81,6 +96,9 @@ def table_entries(rows: Iterable[Row], reader: RowReader) -> Iterator[Entry]:
                 "name every column, and put quotes around text that holds the separator"
             )
         values = [*cells[: len(header)], *[None] * (len(header) - len(cells))]
+        for i in times:
+            if values[i] and "." not in values[i]:
+                values[i] = values[i].replace(",", ".")
         if corpus:
             yield from msvd.corpus_row(f"row {number}", [values[i] for i in corpus], reader)
         else:

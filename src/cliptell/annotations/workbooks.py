@@ -1,5 +1,6 @@
 """Excel workbooks."""
 
+import datetime
 import io
 import re
 import warnings
@@ -79,6 +80,8 @@ def _value(cell: Any) -> Any:
     value = cell.value
     if type(value) is int and re.fullmatch("00+", cell.number_format or ""):
         return str(value).zfill(len(cell.number_format))
+    if isinstance(value, datetime.time) and re.fullmatch(r"hh?:mm(;@)?", cell.number_format):
+        return f"{value:%H:%M}"  # 1:15 was typed for minutes and seconds, and stored as hours
     if isinstance(value, str):
         return value.replace("_x000D_", "")  # Excel's spelling of a carriage return
     return value

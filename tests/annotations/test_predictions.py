@@ -1,0 +1,99 @@
+import io
+
+import pytest
+
+from cliptell.annotations import read_predictions
+from cliptell.errors import InputError
+from cliptell.results import Result, Segment
+from cliptell.timeline import blank_caption
+from cliptell.writers import write
+from tests.annotations.samples import jsonl, read, save
+
+TIMELINE = (
+    Segment(0, 6, blank_caption("black"), None),
+    Segment(6, 7.5, "A door opens.", 0.5),
+    Segment(7.5, 11, "A man walks in.", None),
+    Segment(11, 12, blank_caption("white"), None),
+)
+RESULTS = [
+    Result("-a.mp4", 4.0, "=A dog runs.", (Segment(0, 4, "=A dog runs.", 0.6),), "d2"),
+    Result.failed("clips/broken.mp4", "d2", "clips/broken.mp4: no video stream"),
+    Result("clips/long.mp4", 12.0, "A man walks in.", TIMELINE, "d2"),
+    Result("clips/photo.jpg", 0.0, "A tree.", (Segment(0, 0, "A tree.", 0.4),), "d2"),
+]
+
+
+def written(format):
+    write(RESULTS, stream := io.StringIO(), format)
+    return stream.getvalue()
+
+
+@pytest.mark.parametrize("format", ["jsonl", "csv"])
+def test_results_train_as_they_are(tmp_path, caplog, format):
+    assert [(e.video, e.span, *e.captions) for e in read(tmp_path, written(format))] == [
+        ("-a", None, "=A dog runs."),
+        ("long", (6, 7.5), "A door opens."),
+        ("long", (7.5, 11), "A man walks in."),
+        ("photo", None, "A tree."),
+    ]
+    assert "1 failed file (clips/broken.mp4), skipped" in caplog.text
+
+
+@pytest.mark.parametrize("format", ["jsonl", "csv"])
+def test_results_are_predictions_by_stem(tmp_path, format):
+    assert read_predictions(save(tmp_path, written(format))) == {
+        "-a": "=A dog runs.",
+        "broken": "",
+        "long": "A man walks in.",
+        "photo": "A tree.",
+    }
+
+
+def test_an_evaluated_span_keeps_its_id(tmp_path):
+    rows = [result.to_row() | {"span": [1, 2.5]} for result in RESULTS[:2]]
+    predictions = read_predictions(save(tmp_path, jsonl(rows)))
+    assert predictions == {"-a@1-2.5": "=A dog runs.", "broken@1-2.5": ""}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        [{"image_id": 1, "caption": ""}, {"image_id": 2, "caption": "a ||| b\u2028c"}],
+        {"1": None, "2": "a ||| b\nc"},
+        {"1": [{"image_id": "1", "caption": " "}], "2": [{"caption": "a ||| b c", "score": -1}]},
+        "id,caption,prediction\n1,Truth,\n2,Truth,a ||| b c\n",
+        "1\t\n2\ta ||| b c\n",
+    ],
+)
+def test_an_empty_prediction_keeps_its_place(tmp_path, content):
+    assert read_predictions(save(tmp_path, content)) == {"1": "", "2": "a ||| b c"}
+
+
+def test_several_captions_for_a_clip_are_not_a_prediction(tmp_path):
+    with pytest.raises(InputError, match="has 2 captions for a"):
+        read_predictions(save(tmp_path, {"a": ["One.", "Two."]}))
+
+
+@pytest.mark.parametrize("name", ["42", "clips/dog.mp4"])
+def test_coco_references_are_met_by_number_or_by_file(tmp_path, name):
+    images = [{"id": 42, "file_name": "dog.mp4"}]
+    coco = read(tmp_path, {"images": images, "annotations": [{"image_id": 42, "caption": "Hi"}]})
+    assert read_predictions(save(tmp_path, {name: "A dog."}), coco) == {"dog": "A dog."}
+
+
+@pytest.mark.parametrize(
+    ("references", "predictions", "ids"),
+    [
+        (["cats/1.mp4", "dogs/1.mp4"], ["all/dogs/1.mp4"], ["dogs/1"]),
+        (["dogs/1.mp4"], ["all/cats/1.mp4", "all/dogs/1.mp4"], ["cats/1", "1"]),
+        (["1.mp4", "dogs/1.mp4"], ["all/1.mp4", "all/dogs/1.mp4"], ["1", "dogs/1"]),
+        (["1"], ["cats/1.mp4", "dogs/1.mp4"], ["cats/1", "dogs/1"]),
+        (["cats/1.mp4", "dogs/1.mp4"], ["1.mp4"], ["1"]),
+        (["dogs/1.mp4"], ["1.mp4", "dogs/1.mp4"], ["./1.mp4", "1"]),
+        (["a.mp4", "a.mov"], ["all/a.mov"], ["a.mov"]),
+    ],
+)
+def test_namesakes_are_told_apart(tmp_path, references, predictions, ids):
+    dataset = read(tmp_path, dict.fromkeys(references, "Hi"))
+    path = save(tmp_path, {name: name for name in predictions})
+    assert read_predictions(path, dataset) == dict(zip(ids, predictions, strict=True))
