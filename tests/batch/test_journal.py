@@ -29,7 +29,8 @@ def _files(tmp_path, monkeypatch):
 def caption(file):
     if "bad" in file:
         return Result.failed(file, "d2", f"{file}: broken")
-    text, vectors = Path(file).read_text(), np.ones((1, 4), np.float32)
+    text = Path(file).read_text()
+    vectors = np.eye(16, dtype=np.float32)[[len(text)]]
     segments = tuple(Segment(n, n + 1, text, 0.5, (n,), (), vectors) for n in (0.0, 1.0))
     return Result(file, 2.0, text, segments, "d2")
 
@@ -166,14 +167,14 @@ def test_a_newer_or_damaged_record_is_named():
 def test_embeddings_are_caught_up_and_never_lag():
     def kept():
         with closing(EmbeddingStore(Path("r.jsonl.embeddings"))) as store:
-            return {frames.caption for frames in store}
+            return {frames.file: frames.vectors.argmax() for frames in store}
 
     run()
     assert run(keep_embeddings=True) == [FILES[0], FILES[2]]
     assert run(keep_embeddings=True) == []
     Path("a.mp4").write_text("says more")
     run()
-    assert kept() == {"says more", "says c"}
+    assert kept() == {"a.mp4": len("says more"), FILES[2]: len("says c")}
     Path("r.jsonl").unlink()
     run()
     assert not Path("r.jsonl.embeddings").exists()

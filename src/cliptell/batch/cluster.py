@@ -5,8 +5,9 @@ import math
 import os
 import pickle
 import socket
+import sys
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -51,7 +52,8 @@ def ray_engine(
     else:
         options = replace(options, threads=options.threads or 1)
         session = _joined(address)
-    with session, _explained():
+    # Ray reports lost workers on standard output, where they would get among the results.
+    with redirect_stdout(sys.stdout if sys.stdout.isatty() else sys.stderr), session, _explained():
         yield RayEngine(options, timeline, workers, timeout)
 
 
@@ -60,6 +62,7 @@ def local_ray(cpus: int) -> Iterator[str]:
     """A Ray that listens on loopback and contacts nothing. Yields its address."""
     # Despite its name, this is the switch for loopback on Linux too. It is read on import.
     os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+    os.environ.setdefault("RAY_worker_niceness", "0")
     ray = _import_ray()
     # Even with the dashboard and usage statistics off, Ray starts an API server whose one job
     # is to ask the cloud metadata addresses where it is running. There is no option against it.
@@ -76,7 +79,7 @@ def local_ray(cpus: int) -> Iterator[str]:
             log_to_driver=False,
         )
     try:
-        yield context["gcs_address"]
+        yield context.address_info["gcs_address"]
     finally:
         ray.shutdown()
 
@@ -112,6 +115,7 @@ def _knock(address: str) -> None:
 def _import_ray() -> Any:
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     os.environ.setdefault("RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO", "0")
+    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
     import ray
     import ray.data
 
@@ -178,14 +182,13 @@ class RayEngine:
             initial_size=min(self._starters, blocks),
             max_size=min(self._workers, blocks),
         )
+        # Ray Data restarts a lost actor, and retries its blocks, without limit.
         dataset = ray.data.from_items(items, override_num_blocks=blocks).map_batches(
             CaptionActor,
             fn_constructor_args=(*self._setup, self._timeline, self._timeout),
             batch_size=None,
             batch_format="pyarrow",
             compute=pool,
-            max_restarts=-1,
-            max_task_retries=-1,
             **self._needs,
         )
         for batch in dataset.iter_batches(

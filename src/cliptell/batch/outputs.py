@@ -6,6 +6,7 @@ import os
 import sys
 from contextlib import suppress
 from pathlib import Path
+from typing import TextIO
 
 from cliptell.atomic import write_text
 from cliptell.batch.state import Maker, State, refusal
@@ -17,8 +18,9 @@ from cliptell.writers import header, render
 class Stream:
     """Standard output, or a pipe or device at `path`."""
 
-    def __init__(self, path: Path | None, format: str, named: bool) -> None:
+    def __init__(self, path: Path | None, stdout: TextIO, format: str, named: bool) -> None:
         self._path = path
+        self._stdout = stdout
         self._format = format
         self._named = named
         self._pending = header(format)
@@ -26,13 +28,14 @@ class Stream:
             self._file = path.open("a", encoding="utf-8") if path else None
         except OSError as error:
             raise self._failure(error) from error
-        if not path and isinstance(sys.stdout, io.TextIOWrapper):
+        if not path and isinstance(stdout, io.TextIOWrapper):
             # Plain text is for the user's terminal; the other formats are UTF-8 by definition.
             encoding = None if format == "text" else "utf-8"
-            sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
+            stdout.reconfigure(encoding=encoding, errors="backslashreplace")
 
     def add(self, result: Result) -> None:
-        stream = self._file or sys.stdout  # A progress bar swaps it, to draw below our lines.
+        # On a terminal, a progress bar swaps `sys.stdout` so as to stay below our lines.
+        stream = self._file or (sys.stdout if self._stdout.isatty() else self._stdout)
         if text := render(result, self._format, named=self._named):
             text, self._pending = self._pending + text, ""
             try:

@@ -1,6 +1,7 @@
 """One run of `cliptell caption`: from paths and options to outputs and a tally."""
 
 import os
+import sys
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
@@ -104,6 +105,7 @@ def run(job: Job, options: ModelOptions, watcher: Watcher) -> Tally:
             tally.faults += 1
             watcher.failed(str(error))
 
+    stdout = sys.stdout  # Before an engine diverts it.
     with ExitStack() as stack:
         if output:
             output = output.resolve() if output.is_symlink() else output
@@ -133,7 +135,7 @@ def run(job: Job, options: ModelOptions, watcher: Watcher) -> Tally:
             document = Document(output, format, named, engine.maker, job.timeline, job.overwrite)
             add = document.add
         else:
-            add = stack.enter_context(closing(Stream(job.output, shown_as, named))).add
+            add = stack.enter_context(closing(Stream(job.output, stdout, shown_as, named))).add
 
         tally.total = len(files)
         watcher.advanced(tally, None)

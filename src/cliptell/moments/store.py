@@ -27,7 +27,7 @@ _SCHEMA = f"""
     CREATE TABLE segments (
         file TEXT NOT NULL,
         position INTEGER NOT NULL,  -- among the row's segments
-        caption TEXT NOT NULL,      -- shows whether the row is still the same
+        ends_at REAL NOT NULL,      -- tells whether this is still the same segment
         times BLOB NOT NULL,        -- (frames,) little-endian float64 seconds
         vectors BLOB NOT NULL,      -- (frames, width) little-endian float16, of unit length
         PRIMARY KEY (file, position)
@@ -45,7 +45,7 @@ class Frames:
 
     file: str
     position: int
-    caption: str
+    end: float
     times: NDArray[np.float64]
     vectors: NDArray[np.float16]
 
@@ -110,7 +110,7 @@ class EmbeddingStore:
                 blobs = times.astype("<f8").tobytes(), vectors.astype("<f2").tobytes()
                 database.execute(
                     "INSERT INTO segments VALUES (?, ?, ?, ?, ?)",
-                    (file, position, encodable(segment.text), *blobs),
+                    (file, position, float(segment.end), *blobs),
                 )
 
     def discard(self, files: Iterable[str]) -> None:
@@ -124,11 +124,11 @@ class EmbeddingStore:
         with self._explained():
             while page := self._database.execute(query, (last,)).fetchall():
                 last = page[-1][0]
-                for _, file, position, caption, times, vectors in page:
+                for _, file, position, end, times, vectors in page:
                     if times:
                         seconds = np.frombuffer(times, "<f8")
                         matrix = np.frombuffer(vectors, "<f2").reshape(len(seconds), -1)
-                        yield Frames(file, position, caption, seconds, matrix)
+                        yield Frames(file, position, end, seconds, matrix)
 
     def close(self) -> None:
         self._database.close()
@@ -148,5 +148,5 @@ class EmbeddingStore:
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except (sqlite3.Error, OSError, ValueError) as error:
+        except (sqlite3.Error, OSError, ValueError, TypeError) as error:
             raise InputError(self._path, f"cannot be used for embeddings: {error}") from error
