@@ -58,6 +58,12 @@ def test_fast_motion_is_no_cut_even_when_frames_are_repeated(shots_of):
     assert cuts(shots_of([frame for frame in fast for _ in range(8)], rate=24)) == []
 
 
+def test_a_new_hue_is_a_cut_but_a_light_switched_on_is_not(shots_of):
+    dim = scene(1, 1)[0] // 4
+    lights = [(20, 20, 20), (100, 90, 70), (180, 0, 0), (0, 180, 0)]
+    assert cuts(shots_of([dim + np.uint8(light) for light in lights for _ in range(25)])) == [2, 3]
+
+
 def test_a_flash_is_no_cut(shots_of):
     frames = scene(1, 100)
     frames[50:52] = solid("white", 2)

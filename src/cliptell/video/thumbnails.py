@@ -14,6 +14,7 @@ _FLAT = 12  # the range of levels in a blank frame, allowing for noise
 _DARK = 20  # levels below which a pixel may belong to a black bar
 _CHANGED = 14  # levels by which a pixel must change to count as having moved
 _MOVED_PIXELS = 4  # of 2,304: a ticking clock moves fewer, a distant person more
+_OTHER_HUE = 200  # levels by which the channels move apart; red to green is about 400
 _BINS = 8
 
 # fmt: off
@@ -73,10 +74,12 @@ class Looks:
         """From 0 to 1, between the frames numbered `a` and those numbered `b`.
 
         Motion changes the layout and keeps the colours; lighting does the reverse. Only a new
-        shot changes both, so the two are multiplied.
+        shot changes both, so the two are multiplied. A wholly different hue counts as a new layout.
         """
         colours = np.abs(self.histograms[a] - self.histograms[b]).sum(axis=1) / 2
-        return np.sqrt(colours * self.layout_distance(a, b))
+        shift = self.cells[a].mean(axis=1) - self.cells[b].mean(axis=1)
+        hue = np.minimum(np.ptp(shift, axis=1) / _OTHER_HUE, 1) ** 4
+        return np.sqrt(colours * np.maximum(self.layout_distance(a, b), hue))
 
     def layout_distance(self, a: NDArray[np.intp], b: NDArray[np.intp]) -> Floats:
         """One minus the correlation, leaving out the black bars that both frames share."""
