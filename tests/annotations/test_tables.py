@@ -108,6 +108,8 @@ def test_a_workbook_reads_as_it_is_shown(tmp_path):
         ('file,start_time,end_time,caption\na.mp4,1:02.5,"01:00:00,250",Hi', (62.5, 3600.25)),
         ("file,start_ms,end_ms,caption\na.mp4,500,1500,Hi", (0.5, 1.5)),
         ("file,start,end,caption\na.mp4,,,Hi", None),
+        ('{"file": "a.mp4", "start": 0, "end": 2.5, "caption": "Hi"}', (0, 2.5)),
+        ('{"file": "a.jpg", "start": 0, "end": 0, "caption": "Hi"}', None),
     ],
 )
 def test_start_and_end_make_a_span(tmp_path, text, span):

@@ -98,6 +98,8 @@ def as_span(
     if not all(units):
         raise UnreadableError("gives its span in frames; give start and end in seconds")
     span = round(as_seconds(start) * units[0], 3), round(as_seconds(end) * units[1], 3)
+    if span == (0, 0):  # all that there is of a still image
+        return None
     if span[1] <= span[0]:
         raise UnreadableError(f"ends at {span[1]:g} s, which is not after its start, {span[0]:g} s")
     return span

@@ -1,7 +1,7 @@
 """The shapes that annotations take in JSON."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeGuard
 
 from cliptell.annotations import cells
 from cliptell.annotations.columns import find_columns, split_named
@@ -36,12 +36,8 @@ def _document(where: str, value: Any, reader: RowReader, split: str | None) -> I
             yield from _item(f"item {number}", item, reader, split)
     elif not isinstance(value, dict):
         raise UnreadableError(f"{where}: expected a list or an object")
-    elif _are_rows(value.get("videos")) and _are_rows(value.get("sentences")):
-        yield from _linked(value["videos"], value["sentences"], reader)
-    elif _are_rows(listed := value.get("images", value.get("videos"))) and _are_rows(
-        value.get("annotations")
-    ):
-        yield from _linked(listed, value["annotations"], reader)
+    elif linked := _linked_lists(value):
+        yield from _linked(*linked, reader)
     elif (records := _transposed(value)) is not None:
         yield from _document(where, records, reader, split)
     elif _is_row(value):
@@ -65,7 +61,7 @@ def _item(where: str, item: Any, reader: RowReader, split: str | None) -> list[E
     raise UnreadableError(f'{where}: expected an object such as {{"video": ..., "caption": ...}}')
 
 
-def _are_rows(value: Any) -> bool:
+def _are_rows(value: Any) -> TypeGuard[list[dict[str, Any]]]:
     return isinstance(value, list) and bool(value) and all(isinstance(v, dict) for v in value)
 
 
@@ -79,7 +75,7 @@ def _is_row(value: dict[str, Any]) -> bool:
         return False
     wrapped = value.get(_wrapper(value) or "")
     # A collection may have a `name` too; then its rows name videos of their own.
-    return not (_are_rows(wrapped) and _names_video(wrapped[0]))  # type: ignore[index]
+    return not (_are_rows(wrapped) and _names_video(wrapped[0]))
 
 
 def _keys(value: dict[str, Any]) -> tuple[str, ...]:
@@ -138,6 +134,12 @@ def _by_id(value: dict[str, Any], reader: RowReader, split: str | None) -> Itera
             # Keys that only count the rows give way to a name inside.
             name = None if key.isdigit() and _names_video(record) else key
             yield from reader.record(repr(key[:60]), record, name, split)
+
+
+def _linked_lists(value: dict[str, Any]) -> tuple[Any, Any] | None:
+    videos = value.get("videos", value.get("images"))
+    captions = value.get("sentences", value.get("annotations"))
+    return (videos, captions) if _are_rows(videos) and _are_rows(captions) else None
 
 
 def _linked(

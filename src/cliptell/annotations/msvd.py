@@ -73,7 +73,8 @@ def with_lists_beside(entries: list[Entry], source: Path) -> list[Entry]:
         stem = mapping.get(stems[entry.name], stems[entry.name])
         name = entry.name if stem == stems[entry.name] else stem
         alias = numbers.get(stem, entry.alias)
-        for split in splits.get(stem) or [entry.split]:  # type: ignore[list-item]
+        claimed: Sequence[str | None] = splits.get(stem, ())
+        for split in claimed or [entry.split]:
             result.append(Entry(entry.where, name, entry.captions, split, entry.span, alias))
     return result
 

@@ -40,9 +40,9 @@ class ResultReader:
         elif asked or (self._predictions and "segments" in row):
             yield Entry(where, name, captions, split, asked)
         elif self._predictions:
-            span = _part_of_video(row, row.get("duration")) or (0, 1)
+            start, end = _part_of_video(row, row.get("duration")) or (0, 1)
             for caption in captions:
-                seconds = 0 if _is_blank_screen([caption], row) else span[1] - span[0]
+                seconds = 0 if _is_blank_screen([caption], row) else end - start
                 self._on_screen[name][caption] += round(1000 * seconds)
             yield Entry(where, name, (), split)
         else:
@@ -73,12 +73,7 @@ def _is_blank_screen(captions: list[str], segment: dict[str, Any]) -> bool:
 
 def _part_of_video(segment: dict[str, Any], duration: Any) -> tuple[float, float] | None:
     """The segment's span, unless that is all of the video or image."""
-    start, end = segment.get("start"), segment.get("end")
-    if cells.is_blank(start) or cells.is_blank(end):
-        return None
-    if cells.as_seconds(start) == 0 and (
-        cells.as_seconds(end) == 0
-        or (not cells.is_blank(duration) and cells.as_seconds(end) >= cells.as_seconds(duration))
-    ):
-        return None
-    return cells.as_span(start, end)
+    span = cells.as_span(segment.get("start"), segment.get("end"))
+    if span and span[0] == 0 and not cells.is_blank(duration):
+        return span if span[1] < cells.as_seconds(duration) else None
+    return span

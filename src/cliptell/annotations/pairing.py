@@ -22,7 +22,7 @@ def paired_videos(predictions: Dataset, references: Dataset) -> dict[str, str]:
     claims: dict[str, list[tuple[_Fit, str]]] = defaultdict(list)
     for video, text in written.items():
         name = Name.parse(text)
-        candidates = by_folder.get((name.folder, name.stem)) or by_stem.get(name.stem, ())
+        candidates = by_folder.get((name.folder, name.stem)) or by_stem[name.stem]
         if best := _only_best((_fit(name, other), target) for other, target in candidates):
             claims[best[1]].append((best[0], video))
     pairs = {best[1]: target for target, rivals in claims.items() if (best := _only_best(rivals))}

@@ -95,7 +95,7 @@ def table_entries(
                 f"row {number}: has more cells than the header's {len(header)}; "
                 "name every column, and put quotes around text that holds the separator"
             )
-        values = [*cells[: len(header)], *[None] * (len(header) - len(cells))]
+        values: list[Any] = [*cells[: len(header)], *[None] * (len(header) - len(cells))]
         for i in times:
             if values[i] and "." not in values[i]:
                 values[i] = values[i].replace(",", ".")

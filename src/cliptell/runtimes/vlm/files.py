@@ -8,7 +8,7 @@ from typing import Any
 import httpx2
 import huggingface_hub
 from huggingface_hub import errors as hub_errors
-from huggingface_hub.utils import tqdm
+from huggingface_hub.utils.tqdm import tqdm
 
 from cliptell.errors import CliptellError, InputError
 
@@ -65,7 +65,7 @@ def read_settings(path: Path) -> dict[str, Any]:
     return settings
 
 
-class _Bar(tqdm):  # type: ignore[misc]
+class _Bar(tqdm):
     """Drawn only on a terminal, and only once a download has taken a moment."""
 
     def __init__(self, *args: Any, **settings: Any) -> None:

@@ -151,7 +151,7 @@ def _check_prompt(prompt: str, tokenizer: Any) -> None:
 
 
 def _load_weights(name: str, folder: Path, device: torch.device) -> Any:
-    model, report = transformers.AutoModelForImageTextToText.from_pretrained(
+    loaded: Any = transformers.AutoModelForImageTextToText.from_pretrained(
         folder,
         # Most CPUs only emulate half precision, far more slowly than they run float32.
         dtype=torch.float32 if device.type == "cpu" else "auto",
@@ -159,6 +159,7 @@ def _load_weights(name: str, folder: Path, device: torch.device) -> Any:
         trust_remote_code=False,
         output_loading_info=True,
     )
+    model, report = loaded
     if missing := sorted(report["missing_keys"]):  # transformers fills these at random
         raise InputError(name, f"its weights lack {len(missing)} tensors, such as {missing[0]}")
     return model.to(device).eval()

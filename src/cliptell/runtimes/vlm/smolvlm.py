@@ -23,7 +23,7 @@ class SmolVlmInputs:
     """Each frame whole, as one square tile after its timestamp."""
 
     def __init__(self, folder: Path, config: Any) -> None:
-        self.tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        self.tokenizer: Any = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
         settings = read_settings(folder / "preprocessor_config.json")
         # Newer saves keep the same settings in one of two other files.
         settings |= read_settings(folder / "video_preprocessor_config.json")
@@ -46,7 +46,7 @@ class SmolVlmInputs:
         tiles = [
             image.resize((self._side, self._side), Image.Resampling.LANCZOS) for _, image in frames
         ]
-        pixels = (np.stack(tiles) / np.float32(255) - self._mean) / self._deviation
+        pixels = (np.array(tiles) / np.float32(255) - self._mean) / self._deviation
         return {
             **self.tokenizer(text, return_tensors="pt", add_special_tokens=False),
             "pixel_values": torch.from_numpy(pixels).permute(0, 3, 1, 2).contiguous()[None],
