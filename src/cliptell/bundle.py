@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -126,6 +126,8 @@ def load_bundle(folder: Path) -> Bundle:
     vocabulary = _read_vocabulary(folder / VOCABULARY)
     if len(vocabulary) != (rows := len(weights["embedding.weight"])):
         raise InputError(folder / VOCABULARY, f"{len(vocabulary)} tokens, but weights for {rows}")
+    if manifest.model.uses_syntax and vocabulary.gpt_ids is None:
+        raise InputError(folder / VOCABULARY, "a syntax-aware decoder needs gpt_ids")
     return Bundle(folder, manifest, vocabulary, weights, syntax_weights)
 
 
@@ -144,7 +146,7 @@ def write_bundle(
     for file, tensors in files.items():
         (folder / file).write_bytes(save(dict(tensors)))
     config = manifest.model_copy(update={"tensors": shapes}).model_dump_json(indent=1)
-    tokens = json.dumps({"tokens": vocabulary.tokens, "gpt_ids": vocabulary.gpt_ids})
+    tokens = json.dumps(asdict(vocabulary))
     for file, text in ((CONFIG, config + "\n"), (VOCABULARY, tokens + "\n"), (CARD, card)):
         (folder / file).write_text(text, encoding="utf-8", newline="")
 
@@ -167,7 +169,7 @@ def _read_vocabulary(path: Path) -> Vocabulary:
     raw = _read_json(path)
     try:
         gpt_ids = None if raw["gpt_ids"] is None else tuple(map(int, raw["gpt_ids"]))
-        return Vocabulary(tuple(map(str, raw["tokens"])), gpt_ids)
+        return Vocabulary(tuple(map(str, raw["tokens"])), gpt_ids, tuple(map(float, raw["rarity"])))
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(path, f"not a vocabulary: {error}") from error
 

@@ -20,12 +20,16 @@ class Vocabulary:
 
     tokens: tuple[str, ...] = MARKERS
     gpt_ids: tuple[int, ...] | None = None
+    rarity: tuple[float, ...] = ()
+    """Each token's inverse document frequency over the training clips; may be empty."""
 
     def __post_init__(self) -> None:
         if self.tokens[: len(MARKERS)] != MARKERS:
             raise ValueError("the tokens do not start with the markers")
         if self.gpt_ids is not None and len(self.gpt_ids) != len(self.tokens):
             raise ValueError("tokens and gpt_ids differ in length")
+        if len(self.rarity) not in (0, len(self.tokens)):
+            raise ValueError("tokens and rarity differ in length")
 
     def __len__(self) -> int:
         return len(self.tokens)

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -14,7 +14,7 @@ from cliptell.config import ModelConfig, SyntaxConfig, TextConfig
 from cliptell.hub import fetch_file
 from cliptell.metrics import CiderD
 from cliptell.text.sentences import split_words
-from cliptell.text.vocabulary import END, START, UNKNOWN, Speller, Vocabulary
+from cliptell.text.vocabulary import END, MARKERS, START, UNKNOWN, Speller, Vocabulary
 
 _FEWEST_KEPT = 3
 # GPT-2 has one id for start and end, and none for padding. " something" reads well as an unknown.
@@ -44,14 +44,19 @@ class Tokeniser:
     """Builds the vocabulary of the training captions, or extends `known` with their new words."""
 
     def __init__(
-        self, config: ModelConfig, examples: Iterable[Example], known: Vocabulary | None = None
+        self, config: ModelConfig, examples: Sequence[Example], known: Vocabulary | None = None
     ) -> None:
         self._config = config
         self._spell = bpe_speller(config.syntax) if config.architecture == "d2" else None
         self.words = _frequent_words(config.text, examples)
         known = known or Vocabulary(gpt_ids=_GPT_MARKERS if self._spell else None)
-        self.vocabulary = known.extended(self.words, self._spell)
-        self._tokens = {word: self.vocabulary.encode_word(word, self._spell) for word in self.words}
+        extended = known.extended(self.words, self._spell)
+        self._tokens = {word: extended.encode_word(word, self._spell) for word in self.words}
+        # A small set cannot tell rare from common, so known tokens keep theirs, and new ones,
+        # which a large set lacked, count as rare.
+        rarity = known.rarity or self._rarity(examples, len(extended))
+        rarity += (max(rarity),) * (len(extended) - len(rarity))
+        self.vocabulary = replace(extended, rarity=rarity)
 
     def tokens_of(self, word: str) -> list[int]:
         return self._tokens.get(word, [UNKNOWN])
@@ -62,6 +67,15 @@ class Tokeniser:
         words = split_words(caption, keep_punctuation=text.keep_punctuation)[: text.max_words]
         tokens = [token for word in words for token in self.tokens_of(word)]
         return (START, *tokens[: self._config.max_tokens - 1], END)
+
+    def _rarity(self, examples: Sequence[Example], size: int) -> tuple[float, ...]:
+        clips = np.zeros(size)
+        for example in examples:
+            words = set(split_words(" ".join(example.captions), keep_punctuation=True))
+            clips[[token for word in words for token in self.tokens_of(word)]] += 1
+        rarity = np.log((len(examples) + 2) / (clips + 1)).round(2)
+        rarity[: len(MARKERS)] = 0
+        return tuple(rarity.tolist())
 
 
 def _frequent_words(text: TextConfig, examples: Iterable[Example]) -> list[str]:

@@ -50,6 +50,8 @@ _LAPTOP: Settings = {
     },
     "vadd": {"hidden": 192, "embedding": 192, "attention": 128, "dropout": 0.2},
     "hint_width": 256,
+    "best": {"beam": 12, "length_reward": 0.6, "samples": 32, "specificity": 0.5},
+    "fast": {"beam": 8, "length_reward": 0.6, "samples": 16, "specificity": 0.5},
     "data": {
         "caption_share": 0.6,
         "consensus_power": 0.5,
@@ -98,6 +100,8 @@ _ABLATION = _combined(
         "d2": {"width": 128, "feedforward": 256},
         "vadd": {"hidden": 96, "embedding": 96, "attention": 64},
         "hint_width": 0,
+        "best": {"beam": 5, "length_reward": 0.0, "samples": 0},
+        "fast": {"beam": 1, "length_reward": 0.0, "samples": 0},
         "data": {"caption_share": 0.3, "consensus_power": 0.0},
         "language": {"max_captions": 1200},
         "train": {"epochs": 3, "learning_rate": 3e-3, "identification_weight": 0.0},
@@ -147,7 +151,7 @@ _ABLATIONS: dict[str, Settings] = {
 PRESETS: dict[str, Settings] = {
     "d2": _LAPTOP,
     "vadd": _combined(
-        _LAPTOP, {"architecture": "vadd", "best.beam": 4, "train.learning_rate": 3e-3}
+        _LAPTOP, {"architecture": "vadd", "train.epochs": 3, "train.learning_rate": 3e-3}
     ),
     "d2-paper": _D2_PAPER,
     "vadd-paper": _VADD_PAPER,

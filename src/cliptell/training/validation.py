@@ -51,7 +51,7 @@ class Validator:
             TorchRuntime(network.model), vocabulary, self._config.max_tokens, profile
         )
         frames = profile.frames or self._config.encoder.frames
-        size = max(1, _ROWS_A_BATCH // profile.beam)
+        size = max(1, _ROWS_A_BATCH // max(profile.beam, profile.samples))
         # Processes take whole batches, so that their number changes no arithmetic and none pads.
         starts = range(0, len(self._examples), size)
         own: list[tuple[str, Draft]] = []
