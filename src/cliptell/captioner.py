@@ -147,7 +147,8 @@ class Captioner:
         if said.error:
             raise InputError(file, said.error)
         result = self._result(file, item.clip, said)
-        yield from (*result.segments, result)
+        yield from result.segments
+        yield result
 
     def _flush(self, batch: list[tuple[str, Decoded | Result]]) -> list[Result]:
         """Empty `batch`, describing its clips in one call."""

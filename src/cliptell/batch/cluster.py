@@ -146,7 +146,10 @@ class RayEngine:
         self._timeline = timeline
         self._setup = (loading.load_describer, options, str(Path.cwd()))
         self._timeout = timeout
-        self._needs = {"num_cpus": options.threads or 1, "num_gpus": int(options.device == "cuda")}
+        self._needs: dict[str, Any] = {
+            "num_cpus": options.threads or 1,
+            "num_gpus": int(options.device == "cuda"),
+        }
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         room = sum(
             min(
@@ -183,7 +186,7 @@ class RayEngine:
             max_size=min(self._workers, blocks),
         )
         # Ray Data restarts a lost actor, and retries its blocks, without limit.
-        dataset = ray.data.from_items(items, override_num_blocks=blocks).map_batches(
+        dataset: Any = ray.data.from_items(items, override_num_blocks=blocks).map_batches(
             CaptionActor,
             fn_constructor_args=(*self._setup, self._timeline, self._timeout),
             batch_size=None,

@@ -37,7 +37,7 @@ def caption(
     paths: Annotated[
         list[str],
         Argument(
-            metavar="PATH...",
+            metavar="PATH",
             help="Videos, images, folders or quoted patterns; - reads paths from standard input.",
             show_default=False,
         ),

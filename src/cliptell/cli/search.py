@@ -13,7 +13,7 @@ def search(
     query: Annotated[str, Argument(metavar="QUERY", help='Such as "a dog in the snow".')],
     results: Annotated[
         list[Path],
-        Argument(metavar="RESULTS...", help="JSONL or CSV files that cliptell caption wrote."),
+        Argument(metavar="RESULTS", help="JSONL or CSV files that cliptell caption wrote."),
     ],
     top: Annotated[
         int, Option("--top", "-n", min=1, metavar="N", help="How many moments to list.")
