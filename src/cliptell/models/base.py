@@ -31,6 +31,8 @@ class State:
     per_video: tuple[Tensor, ...] = ()
     attention: Tensor | None = None
     """(rows, frames + 1): the last step's weight on each frame, then on syntax."""
+    syntax_states: Tensor | None = None
+    """(rows, 1, GPT-2's width), of the last step."""
 
     def reordered(self, parents: Tensor) -> "State":
         return replace(self, per_hypothesis=tuple(part[parents] for part in self.per_hypothesis))

@@ -10,6 +10,7 @@ from cliptell.config import ModelConfig
 from cliptell.models.base import CaptionModel, Captions, Memory, State
 from cliptell.models.layers import Attention, DecoderLayer, KeysValues
 from cliptell.models.temporal import TemporalBlock
+from cliptell.text.vocabulary import PAD
 
 if TYPE_CHECKING:
     from cliptell.models.syntax import SyntaxModel
@@ -71,13 +72,14 @@ class D2(CaptionModel):
         past, gpt_past = state.per_hypothesis[:own], state.per_hypothesis[own:]
         rows, syntax_states = tokens.reshape(-1, 1), None
         if self.syntax is not None:
-            syntax_states, gpt_past = self.syntax.step(rows, gpt_past)
+            syntax_states, gpt_past = _step_live_rows(self.syntax, rows, gpt_past)
         hidden, past, weights = self._decode(memory, rows, syntax_states, past)
 
         hints = None if memory.hints is None else memory.hints[:, None]
         weights = weights.mean(1).flatten(0, 1)
         attention = torch.cat([self.temporal.frame_shares(weights[:, :-1]), weights[:, -1:]], 1)
-        return self.logits(hidden, hints).log_softmax(-1), State(past + gpt_past, (), attention)
+        state = State(past + gpt_past, (), attention, syntax_states)
+        return self.logits(hidden, hints).log_softmax(-1), state
 
     def _teacher_forced(self, memory: Memory, captions: Captions) -> Tensor:
         rows, syntax_states = captions.inputs.flatten(0, 1), captions.syntax_states
@@ -113,6 +115,18 @@ class D2(CaptionModel):
             read, weights = self.readout.read(hidden, video[-1], syntax)
             hidden = self.readout_norm(hidden + self.dropout(read))
         return hidden, tuple(present), weights
+
+
+def _step_live_rows(
+    syntax: "SyntaxModel", rows: Tensor, past: tuple[Tensor, ...]
+) -> tuple[Tensor, tuple[Tensor, ...]]:
+    """GPT-2 is most of a step's cost, so rows that have ended borrow a live row's result."""
+    live = rows[:, 0] != PAD
+    if live.all() or not live.any():
+        return syntax.step(rows, past)
+    states, past = syntax.step(rows[live], tuple(part[live] for part in past))
+    sources = (live.cumsum(0) - 1).clamp(min=0)
+    return states[sources], tuple(part[sources] for part in past)
 
 
 def _pairs(tensors: tuple[Tensor, ...]) -> list[KeysValues]:

@@ -45,16 +45,18 @@ class TorchRuntime:
         self.model = model
 
     def begin(self, features: Floats, copies: int) -> Stepper:
-        return _Stepper(self.model, features, copies)
+        return TorchStepper(self.model, features, copies)
 
 
-class _Stepper:
+class TorchStepper:
     @torch.no_grad()
     def __init__(self, model: CaptionModel, features: Floats, copies: int) -> None:
         self.clips, self.copies = len(features), copies
         self._model, self._device = model, model.output.weight.device
         self._memory = model.encode(self._tensor(features))
         self._state = model.start(self._memory, copies)
+        self.syntax_states: list[Tensor] = []
+        """GPT-2's at each step, which scoring a sample would otherwise work out again."""
 
     @torch.no_grad()
     def advance(self, tokens: Ids, parents: Ids) -> Floats:
@@ -63,6 +65,8 @@ class _Stepper:
             self._state.reordered(self._tensor(parents)),
             self._tensor(tokens).view(self.clips, self.copies),
         )
+        if self._state.syntax_states is not None:
+            self.syntax_states.append(self._state.syntax_states)
         return _to_numpy(log_probabilities.flatten(0, 1))
 
     def attention(self) -> Floats:

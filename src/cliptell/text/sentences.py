@@ -3,7 +3,10 @@
 import re
 import unicodedata
 
-_WORD = r"[^\W_]+(?:'[^\W_]+)?"
+# `\w` leaves out the vowel signs of Indic scripts and Thai, and would cut words apart at them.
+_SIGNS = "".join(c for c in map(chr, range(0x300, 0x1E00)) if unicodedata.category(c)[0] == "M")
+_LETTERS = rf"[^\W_](?:[^\W_]|[{_SIGNS}])*"
+_WORD = rf"{_LETTERS}(?:'{_LETTERS})?"
 _WORDS = re.compile(_WORD)
 _WORDS_AND_MARKS = re.compile(rf"{_WORD}|[.,;:!?]")
 

@@ -11,14 +11,13 @@ from tokenizers import Tokenizer
 
 from cliptell.annotations import Example
 from cliptell.config import ModelConfig, SyntaxConfig, TextConfig
+from cliptell.errors import InputError
 from cliptell.hub import fetch_file
 from cliptell.metrics import CiderD
 from cliptell.text.sentences import split_words
 from cliptell.text.vocabulary import END, MARKERS, START, UNKNOWN, Speller, Vocabulary
 
 _FEWEST_KEPT = 3
-# GPT-2 has one id for start and end, and none for padding. " something" reads well as an unknown.
-_GPT_MARKERS = (50256, 50256, 50256, 1223)
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,16 +27,23 @@ class Caption:
     weight: float = 1.0
 
 
-def bpe_speller(syntax: SyntaxConfig) -> Speller:
-    """Every word is spelt with a space before it, the first too, so it has one spelling."""
-    tokenizer = Tokenizer.from_file(str(fetch_file(*syntax.source, "tokenizer.json")))
+def _bpe(syntax: SyntaxConfig) -> tuple[Speller, Vocabulary]:
+    """How GPT-2 spells words, and a vocabulary of the markers alone.
+
+    Every word is spelt with a space before it, the first too, so it has one spelling.
+    """
+    path = fetch_file(*syntax.source, "tokenizer.json")
+    tokenizer = Tokenizer.from_file(str(path))
+    if (boundary := tokenizer.token_to_id("<|endoftext|>")) is None:
+        raise InputError(path, "not a GPT-2 tokenizer: it has no <|endoftext|>")
 
     @cache
     def spell(word: str) -> Sequence[tuple[str, int]]:
         encoding = tokenizer.encode(f" {word}", add_special_tokens=False)
         return tuple(zip(encoding.tokens, encoding.ids, strict=True))
 
-    return spell
+    # GPT-2 has one id for start and end, and none for padding. An unknown word is "something".
+    return spell, Vocabulary(gpt_ids=(boundary, boundary, boundary, spell("something")[0][1]))
 
 
 class Tokeniser:
@@ -47,11 +53,11 @@ class Tokeniser:
         self, config: ModelConfig, examples: Sequence[Example], known: Vocabulary | None = None
     ) -> None:
         self._config = config
-        self._spell = bpe_speller(config.syntax) if config.architecture == "d2" else None
+        spell, empty = _bpe(config.syntax) if config.architecture == "d2" else (None, Vocabulary())
         self.words = _frequent_words(config.text, examples)
-        known = known or Vocabulary(gpt_ids=_GPT_MARKERS if self._spell else None)
-        extended = known.extended(self.words, self._spell)
-        self._tokens = {word: extended.encode_word(word, self._spell) for word in self.words}
+        known = known or empty
+        extended = known.extended(self.words, spell)
+        self._tokens = {word: extended.encode_word(word, spell) for word in self.words}
         # A small set cannot tell rare from common, so known tokens keep theirs, and new ones,
         # which a large set lacked, count as rare.
         rarity = known.rarity or self._rarity(examples, len(extended))

@@ -5,12 +5,13 @@ from functools import cached_property
 from typing import Protocol
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from cliptell.metrics import CiderD
 from cliptell.models.base import CaptionModel
-from cliptell.runtimes.pytorch import TorchRuntime
+from cliptell.runtimes.pytorch import TorchStepper
 from cliptell.search import sample
 from cliptell.text.vocabulary import START, Vocabulary
 from cliptell.training.batches import Batch, Group, TrainingData, pad_captions
@@ -106,7 +107,7 @@ class SelfCritical:
         recipe = self._data.recipe
         shape = recipe.scst.samples, recipe.max_tokens
         draws = [np.random.default_rng([*seed, group.clip, 1]).random(shape) for group in groups]
-        stepper = TorchRuntime(model).begin(features.detach().float().cpu().numpy(), shape[0])
+        stepper = TorchStepper(model, features.detach().float().cpu().numpy(), shape[0])
         samples = sample(stepper, np.concatenate(draws))
 
         drawn = [hypothesis for clip in samples for hypothesis in clip]
@@ -116,11 +117,13 @@ class SelfCritical:
             [hypothesis.finished for hypothesis in drawn],
         ).reshape(len(groups), -1)
         self.measures = {"reward": float(rewards.mean())}
-        captions = [[Caption((START, *each.tokens)) for each in clip] for clip in samples]
-        log_likelihoods = model.log_likelihood(
-            model.encode(features), pad_captions(captions, features.device)
+        captions = pad_captions(
+            [[Caption((START, *each.tokens)) for each in clip] for clip in samples], features.device
         )
-        return self_critical_loss(log_likelihoods, rewards)
+        if stepper.syntax_states:
+            states = torch.cat(stepper.syntax_states, 1).unflatten(0, rewards.shape)
+            captions = captions._replace(syntax_states=states)
+        return self_critical_loss(model.log_likelihood(model.encode(features), captions), rewards)
 
 
 def self_critical_loss(log_likelihoods: Tensor, rewards: NDArray[np.float64]) -> Tensor:

@@ -104,7 +104,7 @@ _ABLATION = _combined(
         "fast": {"beam": 1, "length_reward": 0.0, "samples": 0},
         "data": {"caption_share": 0.3, "consensus_power": 0.0},
         "language": {"max_captions": 1200},
-        "train": {"epochs": 3, "learning_rate": 3e-3, "identification_weight": 0.0},
+        "train": {"epochs": 2, "learning_rate": 3e-3, "identification_weight": 0.0},
         "scst": {"epochs": 0, "learning_rate": 2e-4},
     },
 )
@@ -168,4 +168,4 @@ def preset(name: str) -> Recipe:
 def fine_tuning(model: ModelConfig) -> Recipe:
     """The recipe that teaches an existing model a little more."""
     recipe = preset(model.architecture).changed(_FINE_TUNING)
-    return recipe.model_copy(update=dict(model))
+    return recipe.model_copy(update=dict(model)).changed({"text.min_count": 1})
