@@ -1,0 +1,35 @@
+# Each target sets up what it needs. `make caption VIDEO=clip.mp4` uses the plain install;
+# the others use a second environment with every extra.
+
+PYTHON ?= python3
+# The release that the tests are known to pass on; `make test TORCH=torch` takes the newest.
+TORCH ?= torch==2.13.0
+
+.PHONY: caption test lint models clean
+
+caption: .venv/.ready
+	@test -n "$$VIDEO" || { echo "usage: make caption VIDEO=clip.mp4" >&2; exit 2; }
+	@.venv/bin/cliptell caption $(ARGS) -- "$$VIDEO"
+
+test: .venv-dev/.ready
+	OMP_NUM_THREADS=1 .venv-dev/bin/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile $(ARGS)
+
+lint: .venv-dev/.ready
+	.venv-dev/bin/ruff check .
+	.venv-dev/bin/ruff format --check .
+	.venv-dev/bin/lint-imports --no-cache
+	.venv-dev/bin/mypy
+
+clean:
+	rm -rf .venv .venv-dev
+
+.venv/.ready: pyproject.toml
+	@echo "Installing cliptell into .venv" >&2
+	@$(PYTHON) -m venv .venv
+	@.venv/bin/pip install --quiet --editable . >&2
+	@touch $@
+
+.venv-dev/.ready: pyproject.toml
+	$(PYTHON) -m venv .venv-dev
+	.venv-dev/bin/pip install --quiet "$(TORCH)" --editable ".[dev]"
+	@touch $@
