@@ -20,6 +20,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 PEER = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"
+# Its default prompt gets a paragraph, which would flatter us in both time and CIDEr.
+PROMPT = "Describe this video in one short sentence."
 
 
 @dataclass
@@ -283,7 +285,7 @@ def main():
     for sampling in arguments.peers:
         frames = None if sampling == "own" else int(outcomes[sampling].frames)
         name = f"peer, {frames} frames" if frames else "peer"
-        options = {"model": PEER, "device": "cpu", "frames": frames}
+        options = {"model": PEER, "device": "cpu", "frames": frames, "prompt": PROMPT}
         outcomes[name] = run_contender(name, options, [typical], spare)
 
     cider = cider_scorer(arguments.data)
