@@ -23,6 +23,7 @@ FORMAT_VERSION = 1
 CONFIG, VOCABULARY, CARD = "config.json", "vocabulary.json", "README.md"
 WEIGHTS, SYNTAX_WEIGHTS, ENCODER_FOLDER = "weights.safetensors", "syntax.safetensors", "encoder"
 MAX_JSON_BYTES = 32 * 2**20
+COEFFICIENTS = 3
 BUNDLED = Path(__file__).parent / "bundled"
 
 Tensors = Mapping[str, NDArray[Any]]
@@ -111,6 +112,8 @@ def read_manifest(folder: Path) -> Manifest:
         manifest = Manifest.model_validate(raw)
     except ValidationError as error:
         raise InputError(folder / CONFIG, first_problem(error)) from error
+    if any(len(each) != COEFFICIENTS for each in manifest.calibration.values()):
+        raise InputError(folder / CONFIG, f"a calibration has {COEFFICIENTS} coefficients")
     if set(manifest.tensors) not in ({WEIGHTS}, {WEIGHTS, SYNTAX_WEIGHTS}):
         raise InputError(folder / CONFIG, "'tensors' does not list the model's weights files")
     return manifest

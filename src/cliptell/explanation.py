@@ -9,7 +9,7 @@ from cliptell.results import Segment
 from cliptell.video.clip import Pixels
 
 _MARGIN, _ROW, _GAP = 16, 28, 2
-_WORD_COLUMN, _BAR = 130, 160
+_BAR = 160
 _INK, _FAINT = (28, 32, 40), (238, 240, 244)
 _VIDEO, _SYNTAX = (31, 94, 214), (226, 128, 28)
 
@@ -20,10 +20,11 @@ def draw_explanation(segment: Segment, thumbnails: Sequence[Pixels]) -> Image.Im
     """A row for each word: its attention on each frame, then its split of video and syntax."""
     height, width = thumbnails[0].shape[:2]
     column = max(width, 48) + _GAP
-    left, top = _MARGIN + _WORD_COLUMN, _MARGIN + 2 * _ROW + height + _GAP
+    title, label = ImageFont.load_default(20), ImageFont.load_default(14)
+    longest = max((label.getlength(word.text) for word in segment.words), default=0)
+    left, top = 2 * _MARGIN + int(longest), _MARGIN + 2 * _ROW + height + _GAP
     bars = left + len(thumbnails) * column + _MARGIN
     has_syntax = any(word.syntax is not None for word in segment.words)
-    title, label = ImageFont.load_default(20), ImageFont.load_default(14)
     right = max(bars + (_BAR + _MARGIN) * has_syntax, title.getlength(segment.text) + 2 * _MARGIN)
     image = Image.new("RGB", (int(right), top + len(segment.words) * _ROW + _MARGIN), "white")
     pen = ImageDraw.Draw(image)
@@ -37,7 +38,7 @@ def draw_explanation(segment: Segment, thumbnails: Sequence[Pixels]) -> Image.Im
         pen.text((bars, top - 8), "video", _VIDEO, label, "ls")
         pen.text((bars + _BAR, top - 8), "syntax", _SYNTAX, label, "rs")
 
-    strongest = max(max(word.frames) for word in segment.words)
+    strongest = max((max(word.frames) for word in segment.words), default=1)
     for row, word in enumerate(segment.words):
         y, bottom = top + row * _ROW, top + (row + 1) * _ROW - _GAP - 1
         pen.text((left - 10, (y + bottom) / 2), word.text, _INK, label, "rm")
@@ -46,7 +47,7 @@ def draw_explanation(segment: Segment, thumbnails: Sequence[Pixels]) -> Image.Im
             x = left + index * column
             pen.rectangle((x, y, x + column - _GAP - 1, bottom), tuple(shade.astype(int).tolist()))
         if word.syntax is not None:
-            split = bars + _BAR * (1 - word.syntax)
+            split = bars + _BAR * (1 - min(word.syntax, 1))
             pen.rectangle((bars, y + 5, split, bottom - 5), _VIDEO)
             pen.rectangle((split, y + 5, bars + _BAR, bottom - 5), _SYNTAX)
     return image

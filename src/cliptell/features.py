@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
 from cliptell.atomic import replacing
+from cliptell.config import EncoderConfig
 from cliptell.errors import InputError, require_extra
 
 FORMAT_VERSION = 1
@@ -93,6 +94,16 @@ class FeatureFile(Mapping[str, Features]):
             return np.frombuffer(stream.read(end - start), _DTYPES[entry["dtype"]]).reshape(
                 entry["shape"]
             )
+
+
+def provenance(encoder: EncoderConfig) -> dict[str, str]:
+    """The metadata that says what made a file's features."""
+    return {
+        "encoder": encoder.name,
+        "revision": encoder.source[1],
+        "frame size": str(encoder.size),
+        "motion model": encoder.motion.name if encoder.motion else "none",
+    }
 
 
 def write_features(

@@ -10,6 +10,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from cliptell.errors import CliptellError
 from cliptell.text.vocabulary import END, PAD, START, UNKNOWN
 
 Floats = NDArray[np.float32]
@@ -95,7 +96,12 @@ def beam_search(stepper: Stepper, options: SearchOptions) -> list[list[Hypothesi
         ended = ended[parents] | (tokens == END) | np.isneginf(scores)
         if ended.all():
             break
-    return _by_clip(history, log_probabilities, width, alive=np.isfinite(scores))
+    beams = _by_clip(history, log_probabilities, width, alive=np.isfinite(scores))
+    if not all(beams):
+        raise CliptellError(
+            "the model's probabilities are not numbers; in training, try a lower learning rate"
+        )
+    return beams
 
 
 def sample(stepper: Stepper, draws: NDArray[np.float64]) -> list[list[Hypothesis]]:

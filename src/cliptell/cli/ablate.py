@@ -1,5 +1,6 @@
 """`cliptell ablate`."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +9,7 @@ from typer import Option
 from cliptell.cli import options
 from cliptell.cli.terminal import tracking
 from cliptell.cli.train import Annotations, Assignments, Features, Videos, require_training
+from cliptell.errors import UsageError
 from cliptell.runtimes.options import ModelOptions
 
 
@@ -31,6 +33,8 @@ def ablate(
     device: options.Device = ModelOptions.device,
 ) -> None:
     """Train and score the variants of the papers' ablation tables."""
+    if os.environ.get("WORLD_SIZE", "1") != "1":
+        raise UsageError("ablate runs in one process: start it without accelerate launch")
     require_training()
     from cliptell.training.ablations import Study
     from cliptell.training.material import Inputs

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -33,16 +34,21 @@ def extract(
 ) -> None:
     """Store frame features for training, by each file's stem."""
     from cliptell.batch.inputs import find_inputs
-    from cliptell.features import FeatureFile, write_features
+    from cliptell.features import FeatureFile, provenance, write_features
     from cliptell.training import presets
     from cliptell.training.extraction import Extractor, read_extracted
     from cliptell.training.recipe import parse_assignments
 
     recipe = presets.preset(preset).changed(parse_assignments(assignments or ()))
+    if not recipe.encoder.name:
+        raise UsageError("encoder.name is empty, so there is nothing to extract with")
+    if out.is_dir():
+        raise UsageError(f"{out} is a folder: --out names the file to write")
     files: dict[str, Path] = {}
     for file in map(Path, find_inputs(paths)):
-        if files.setdefault(file.stem, file) != file:
-            raise InputError(file, f"would have the same id as {files[file.stem]}; rename one")
+        clip = os.fsencode(file.stem).decode(errors="replace")  # the format's ids are UTF-8
+        if files.setdefault(clip, file) != file:
+            raise InputError(file, f"would have the same id as {files[clip]}; rename one")
     if out.exists() and not overwrite:
         try:
             ours = FeatureFile(out)
@@ -71,8 +77,7 @@ def extract(
         if failures == len(files):
             raise Exit(1)  # before an empty file takes the place of --out
 
-    name, revision = recipe.encoder.source
-    written = write_features(out, extracted(), {"encoder": name, "revision": revision})
+    written = write_features(out, extracted(), provenance(recipe.encoder))
     say(f"{out}: features of {written:,} of {len(files):,} files")
     if written < len(files):
         raise Exit(1)

@@ -1,5 +1,6 @@
 """`cliptell train`."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -56,7 +57,7 @@ def train(
     """Train a model, or teach an existing one your own footage."""
     if preset and start_from:
         raise UsageError("give --preset or --from, not both")
-    from cliptell.runtimes.loading import load_trained
+    from cliptell.runtimes.loading import BUNDLED_MODELS, load_trained
     from cliptell.runtimes.options import ModelOptions
     from cliptell.training import presets
     from cliptell.training.recipe import parse_assignments, read_settings
@@ -74,6 +75,8 @@ def train(
     from cliptell.training import run
     from cliptell.training.material import Inputs
 
+    if videos is None and annotations.is_dir():
+        videos = annotations  # captions in .txt files beside their videos
     inputs = Inputs(annotations, videos, features, tuple(text or ()), tuple(hold_out or ()))
     with tracking() as track:
         summary = run.train(
@@ -86,4 +89,8 @@ def train(
         if scores:
             shown = f"CIDEr {scores['CIDEr']:5.1f}   identified {scores['identified']:5.1f}%"
             print(f"  {label + ':':8}{shown}" if summary.before else f"  {shown}")
-    print(f"Use it with: cliptell caption --model {out} VIDEO")
+    model = shlex.quote(f"./{out}" if str(out) in BUNDLED_MODELS else str(out))
+    if summary.reads_video:
+        print(f"Use it with: cliptell caption --model {model} VIDEO")
+    else:
+        print(f"Use it with: cliptell evaluate ANNOTATIONS --model {model} --features FILE")

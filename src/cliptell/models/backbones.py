@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 import transformers
+from safetensors import SafetensorError
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -38,8 +39,12 @@ class Normalise(nn.Module):
         super().__init__()
         self.settings = settings = fetch_json(name, revision, _PREPROCESSOR)
         mean, std = (torch.tensor(settings.get(key, 0.5)) for key in ("image_mean", "image_std"))
-        offset = 1.0 if settings.get("offset") else 0.0  # ViViT rescales to [-1, 1] first
-        self.register_buffer("gain", settings.get("rescale_factor", 1 / 255) / std, False)
+        # ViViT rescales to [-1, 1] first, and does so where its settings are silent.
+        vivit = settings.get("image_processor_type", "").startswith("Vivit")
+        offset = float(settings.get("offset", vivit))
+        self.register_buffer(
+            "gain", settings.get("rescale_factor", (1 + offset) / 255) / std, False
+        )
         self.register_buffer("shift", -(offset + mean) / std, False)
 
     def forward(self, pixels: Tensor) -> Tensor:
@@ -55,7 +60,7 @@ class ImageBackbone(nn.Module):
         loader = getattr(transformers, _VISION_TOWERS.get(self.kind, "AutoModel"))
         options = {"add_pooling_layer": False} if self.kind in ("vit", "deit") else {}
         self.network = load_model(loader, name, revision, **options)
-        if self.network.main_input_name != "pixel_values":
+        if self.network.main_input_name != "pixel_values" or self.kind in _VIDEO_MODELS:
             raise InputError(name, f"a {self.kind} model is not an image encoder")
         self.normalise = Normalise(name, revision)
 
@@ -71,7 +76,10 @@ class ImageBackbone(nn.Module):
         return output.last_hidden_state[:, 0]
 
     def save(self, folder: Path) -> None:
-        self.network.save_pretrained(folder)
+        try:
+            self.network.save_pretrained(folder)
+        except SafetensorError as error:  # how a full disk arrives
+            raise OSError(str(error)) from error
         (folder / _PREPROCESSOR).write_text(json.dumps(self.normalise.settings), encoding="utf-8")
 
 

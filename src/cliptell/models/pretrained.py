@@ -29,10 +29,6 @@ def load_model(kind: Any, name: str, revision: str, **options: Any) -> Any:
     return model.eval()
 
 
-def load_tokenizer(name: str, revision: str) -> Any:
-    return _fetch(transformers.AutoTokenizer, name, revision)
-
-
 def _fetch(kind: Any, name: str, revision: str, **options: Any) -> Any:
     # Taking one tower of a two-tower checkpoint prints a table of the other's tensors.
     transformers.logging.set_verbosity_error()
@@ -48,6 +44,8 @@ def _fetch(kind: Any, name: str, revision: str, **options: Any) -> Any:
         return kind.from_pretrained(name, **options)
     except Exception as error:
         raise InputError(name, f"cannot be loaded from the Hub: {_first_line(error)}") from error
+    finally:
+        transformers.logging.disable_progress_bar()
 
 
 def _first_line(error: Exception) -> str:

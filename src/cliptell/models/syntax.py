@@ -1,5 +1,6 @@
 """GPT-2 as D²'s frozen source of syntax features."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -8,19 +9,24 @@ from torch import Tensor, nn
 from transformers import DynamicCache, GPT2Model
 
 from cliptell.config import SyntaxConfig
+from cliptell.errors import InputError
 from cliptell.models.pretrained import load_model
 
 
 def load_gpt(config: SyntaxConfig, tuning: Mapping[str, Any]) -> GPT2Model:
     """The Hub's weights with `tuning` merged in; see `Bundle.syntax_weights`."""
     gpt = load_model(GPT2Model, *config.source)
-    with torch.no_grad():
-        for name, parameter in gpt.named_parameters():
+    parameters = dict(gpt.named_parameters())
+    for name in dict.fromkeys(re.sub(r"\.(down|up)$", "", key) for key in tuning):
+        try:
             if name in tuning:
-                parameter.data = torch.as_tensor(tuning[name]).float().clone()
-            elif f"{name}.down" in tuning:
+                tuned = torch.as_tensor(tuning[name]).float().clone()
+            else:
                 down, up = (torch.as_tensor(tuning[f"{name}.{end}"]) for end in ("down", "up"))
-                parameter.data = parameter + down.float() @ up.float()
+                tuned = parameters[name].data + down.float() @ up.float()
+            parameters[name].data = tuned.view_as(parameters[name])
+        except (KeyError, RuntimeError) as error:
+            raise InputError(config.name, f"the model's tuning of {name} does not fit") from error
     return gpt
 
 
@@ -57,6 +63,7 @@ class SyntaxModel(nn.Module):
         cache = DynamicCache()
         for layer, (keys, values) in enumerate(zip(past[::2], past[1::2], strict=True)):
             cache.update(keys, values, layer)
-        states = self.gpt(self.gpt_ids[tokens], past_key_values=cache).last_hidden_state
+        # By position, since transformers is renaming the argument.
+        states = self.gpt(self.gpt_ids[tokens], cache, use_cache=True).last_hidden_state
         layers: list[Any] = cache.layers
         return states, tuple(part for layer in layers for part in (layer.keys, layer.values))

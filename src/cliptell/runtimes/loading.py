@@ -1,5 +1,6 @@
 """From the name of a model to something that describes clips."""
 
+import os
 import re
 from pathlib import Path
 
@@ -52,7 +53,7 @@ def find_bundle(model: str) -> Path | None:
         if not (folder / bundle.CONFIG).exists():
             raise InputError(folder, f"not a model folder: it has no {bundle.CONFIG}")
         return None
-    if not _HUB_ID.fullmatch(model) or Path(model).parent.is_dir():
+    if not _HUB_ID.fullmatch(model) or os.path.isdir(Path(model).parent):  # noqa: PTH112
         raise UsageError(
             f"{model}: no such model; give {', '.join(BUNDLED_MODELS)}, a folder or a Hub id"
         )
@@ -67,5 +68,5 @@ def find_bundle(model: str) -> Path | None:
 def _local_folder(model: str) -> Path | None:
     if model in BUNDLED_MODELS:
         return bundle.BUNDLED / model
-    folder = Path(model).expanduser()
-    return folder if folder.is_dir() else None
+    folder = os.path.expanduser(model)  # noqa: PTH111 - unlike Path's, these never raise
+    return Path(folder) if os.path.isdir(folder) else None  # noqa: PTH112

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cliptell.annotations import Dataset, locate_videos, read_annotations
-from cliptell.atomic import write_text
+from cliptell.atomic import replacing, write_text
 from cliptell.bundle import CONFIG, Bundle, load_bundle
 from cliptell.captioner import Captioner
 from cliptell.errors import InputError, UsageError
@@ -111,8 +111,10 @@ class Study:
                 raise UsageError(f"{folder} was trained with other settings: choose another --out")
             return load_bundle(folder)
         if row.continues and not checkpoint.exists():
-            checkpoint.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(self.out / row.continues / RUN_FOLDER / CHECKPOINT, checkpoint)
+            earlier = self.out / row.continues / RUN_FOLDER / CHECKPOINT
+            if earlier.exists():
+                with replacing(checkpoint) as scratch:
+                    shutil.copy(earlier, scratch)
         logger.info("training %s", row.preset)
         train(self.inputs, recipe, folder, resume=True, device=self.device, track=self.track)
         write_text(finished, recipe.model_dump_json())

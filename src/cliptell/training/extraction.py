@@ -61,7 +61,7 @@ class Extractor:
                     continue
                 task, worker = next(decoded)
                 try:
-                    (clip,) = worker.collect()
+                    (clip,) = (each.clip for each in worker.collect())
                 except InputError as error:
                     yield error
                     continue
@@ -76,7 +76,7 @@ class Extractor:
         try:
             if not path.is_file():
                 return InputError(path, "not a file" if path.exists() else "no such file")
-            content = _digest(path, path.stat().st_mtime_ns)
+            content = _digest(path.absolute(), path.stat().st_ctime_ns)
         except OSError as error:
             return InputError(path, error.strerror or str(error))
         name = hashlib.sha256(json.dumps([self._key, content, span]).encode()).hexdigest()
@@ -91,7 +91,7 @@ def read_extracted(path: Path) -> Features:
 
 
 @lru_cache(maxsize=16)  # the spans of one video come together
-def _digest(path: Path, modified: int) -> str:
+def _digest(path: Path, changed: int) -> str:
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -69,8 +69,13 @@ class Journal:
 def read_log(folder: Path) -> list[Record]:
     if not (folder / LOG).exists():
         return []
-    # What follows the last line break is nothing, or a record that a kill tore.
-    return [json.loads(line) for line in (folder / LOG).read_bytes().split(b"\n")[:-1]]
+    # A record that was written again after a resume replaces the first.
+    records = {}
+    for line in (folder / LOG).read_bytes().splitlines():
+        with suppress(ValueError):  # a kill or a full disk tore it
+            record = json.loads(line)
+            records[record["stage"], record["step"], *record] = record
+    return list(records.values())
 
 
 def _event(record: Record) -> bytes:

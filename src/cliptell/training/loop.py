@@ -14,8 +14,9 @@ from typing import Any
 import numpy as np
 import torch
 from accelerate import Accelerator
+from accelerate.utils import gather_object
 
-from cliptell.errors import CliptellError, Interrupted
+from cliptell.errors import CliptellError, InputError, Interrupted
 from cliptell.training.batches import Batch, TrainingData, to_tensor
 from cliptell.training.checkpoint import Checkpoint, save_checkpoint
 from cliptell.training.journal import Journal
@@ -62,10 +63,12 @@ class Loop:
         self.progress = checkpoint.progress
         self._best = checkpoint.tensors.get("best", {})
         self._stop_wanted = False
+        self._failure: InputError | None = None
         self._saved_at = time.monotonic()
         self._journal = None
         if accelerator.is_main_process:
-            self._journal = Journal(folder, self.progress.steps)
+            with self._writing():
+                self._journal = Journal(folder, self.progress.steps)
 
         network.to(accelerator.device)
         self._adam = _adam(network, self._config.weight_decay, self._config.encoder_rate_share)
@@ -82,8 +85,13 @@ class Loop:
                     continue
                 if index > progress.stage:
                     self._enter(index)
+                if progress.best is None and index and self._config.keep == "best":
+                    # With no earlier stage, the weights to beat are those of the model given.
+                    progress.best = self._record(objective, self._validate())
+                    self._best = self._network.snapshot()
                 while not self._stage_is_over(objective.stage):
                     self._epoch(objective)
+        self._share_failure()
         self._network.restore(self._best)
 
     def _enter(self, stage: int) -> None:
@@ -125,6 +133,7 @@ class Loop:
             if stop or time.monotonic() - self._saved_at >= 60 * self._config.checkpoint_minutes:
                 self._save()
             if stop:
+                self._share_failure()
                 raise Interrupted(f"stopped at step {progress.steps}; carry on with --resume")
 
         scores = self._validate()
@@ -138,7 +147,8 @@ class Loop:
         logger.info("%s: validation %s%s", title, shown, " (kept)" if keep else "")
         self._save()
         if self._journal:
-            self._journal.draw()
+            with self._writing():
+                self._journal.draw()
 
     def _is_best(self, scores: dict[str, float]) -> bool:
         weight, best = self._config.identification_weight, self.progress.best
@@ -188,7 +198,8 @@ class Loop:
         progress = self.progress
         record = {"stage": objective.name, "epoch": progress.epoch + 1, "step": progress.steps}
         if self._journal:
-            self._journal.write({**record, **values, "time": time.time()})
+            with self._writing():
+                self._journal.write({**record, **values, "time": time.time()})
         return record | values
 
     def _save(self) -> None:
@@ -203,7 +214,22 @@ class Loop:
         tensors = {"current": self._network.tensors(), "best": self._best, "optimizer": moments}
         scaler = self._accelerator.scaler and self._accelerator.scaler.state_dict()
         checkpoint = Checkpoint(self.progress, self._identity, tensors, scaler)
-        save_checkpoint(self._folder / CHECKPOINT, checkpoint)
+        with self._writing():
+            save_checkpoint(self._folder / CHECKPOINT, checkpoint)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        """Among several processes, a failure waits for the next step, where all can hear of it."""
+        try:
+            yield
+        except InputError as error:
+            if self._accelerator.num_processes == 1:
+                raise
+            self._failure, self._stop_wanted = error, True
+
+    def _share_failure(self) -> None:
+        for failure in filter(None, gather_object([self._failure])):
+            raise failure
 
     def _resume(self, checkpoint: Checkpoint) -> None:
         self._network.restore(checkpoint.tensors["current"])

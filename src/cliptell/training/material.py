@@ -1,14 +1,17 @@
 """Gathers what a run learns from: the annotations, their footage, and captions without video."""
 
 import logging
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cliptell.annotations import Dataset, Example, read_annotations, with_splits
 from cliptell.bundle import Bundle
 from cliptell.errors import InputError, UsageError
-from cliptell.features import FeatureFile
+from cliptell.features import FeatureFile, provenance
 from cliptell.runtimes.options import ModelOptions
+from cliptell.text.sentences import split_words
 from cliptell.training import footage as sources
 from cliptell.training.concepts import has_text_tower
 from cliptell.training.footage import Footage
@@ -46,6 +49,7 @@ def gather(
         raise InputError(
             inputs.annotations, "has only test or held-out clips, and none to train on"
         )
+    usable = _with_words(usable, inputs.annotations)
     footage, recipe = _footage(usable, inputs, recipe, parent, device, track)
 
     dataset = with_splits(footage.dataset, recipe.train.seed)
@@ -59,6 +63,9 @@ def gather(
             f"{len(training)} training and {len(validation)} validation clips were found; "
             "training needs at least one of each",
         )
+    if recipe.scst.epochs and len(training) < 2:
+        logger.warning("self-critical training is off, since its reward needs two training clips")
+        recipe = recipe.changed({"scst.epochs": 0}, str(inputs.annotations))
 
     taken = held_out | tested | {e.video for e in (*dataset, *annotated.split("val"))}
     without_video = [e for path in inputs.text for e in _text_of(path) if e.video not in taken]
@@ -69,7 +76,29 @@ def gather(
         recipe = recipe.changed({"hint_width": 0})
     if without_video and recipe.train.end_to_end:
         raise UsageError("--text cannot be combined with train.end_to_end")
+    if not parent and not _has_vocabulary([*training, *without_video], recipe.text.min_count):
+        cause = f"no word is used {recipe.text.min_count} times; add --set text.min_count=1"
+        raise InputError(inputs.annotations, cause)
     return Material(footage, training, validation, without_video), recipe
+
+
+def _with_words(dataset: Dataset, path: Path) -> Dataset:
+    """Without captions such as "..." or "?", which would teach a model to say nothing."""
+    kept = [replace(e, captions=tuple(filter(split_words, e.captions))) for e in dataset]
+    if not any(example.captions for example in kept):
+        raise InputError(path, "none of its captions has a word in it")
+    if lost := sum(len(e.captions) for e in dataset) - sum(len(e.captions) for e in kept):
+        logger.warning("%s: skipped captions that have no words: %d", path, lost)
+    return Dataset(tuple(example for example in kept if example.captions))
+
+
+def _has_vocabulary(examples: Sequence[Example], min_count: int) -> bool:
+    counts: Counter[str] = Counter()
+    for example in examples:
+        counts.update(split_words(" ".join(example.captions)))
+        if max(counts.values(), default=0) >= min_count:
+            return True
+    return False
 
 
 def _footage(
@@ -104,22 +133,29 @@ def _footage(
 
 def _matched_to(file: FeatureFile, width: int, recipe: Recipe, parent: Bundle | None) -> Recipe:
     """A model must not claim an encoder other than the one behind its features."""
-    name = (parent.encoder if parent else recipe.encoder).name
-    if name and (made_by := file.metadata.get("encoder", name)) != name:
-        raise InputError(
-            file.path, f"holds features of {made_by}, but the model's encoder is {name}"
-        )
-    if not name or parent or "encoder" in file.metadata:
+    encoder = parent.encoder if parent else recipe.encoder
+    imported = {"encoder.name": "", "encoder.motion": None}
+    if not encoder.name:
+        return recipe.changed(imported)
+    for key, wanted in provenance(encoder).items():
+        if key != "revision" and (found := file.metadata.get(key, wanted)) != wanted:
+            raise InputError(file.path, f"its {key} is {found}, but the model's is {wanted}")
+    if parent or "encoder" in file.metadata:
         return recipe
     from cliptell.models.backbones import feature_width
 
-    if width == (expected := feature_width(recipe.encoder)):
+    try:
+        expected = feature_width(encoder)
+        mismatch = f"these are {width} wide and {encoder.name}'s are {expected}"
+    except InputError as error:
+        expected, mismatch = None, str(error)
+    if width == expected:
+        logger.info(
+            '%s: taken for features of %s; if not, --set encoder.name=""', file.path, encoder.name
+        )
         return recipe
-    logger.warning(
-        "%s: features are %d wide and %s's are %d, so the model will only read imported features",
-        *(file.path, width, name, expected),
-    )
-    return recipe.changed({"encoder.name": "", "encoder.motion": None})
+    logger.warning("%s: the model will read imported features only (%s)", file.path, mismatch)
+    return recipe.changed(imported)
 
 
 def _text_of(path: Path) -> list[Example]:

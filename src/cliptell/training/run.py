@@ -4,24 +4,21 @@ import hashlib
 import logging
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from accelerate import Accelerator, DistributedDataParallelKwargs
+from accelerate.utils import gather_object
 from filelock import FileLock, Timeout
 
 from cliptell import bundle
 from cliptell.atomic import replacing
 from cliptell.bundle import Bundle, Manifest
 from cliptell.config import ModelConfig, Profile
-from cliptell.cpu import available_cores
-from cliptell.errors import InputError, UsageError
+from cliptell.errors import CliptellError, InputError, UsageError
 from cliptell.models.assembly import load_caption_model, own_tensors
-from cliptell.runtimes.pytorch import choose_device
 from cliptell.training.card import model_card
 from cliptell.training.checkpoint import Checkpoint, Progress, load_checkpoint
 from cliptell.training.finishing import calibrate, sweep_teacher_share
@@ -29,6 +26,7 @@ from cliptell.training.loop import CHECKPOINT, Loop
 from cliptell.training.material import Inputs, gather
 from cliptell.training.network import Network
 from cliptell.training.objectives import CrossEntropy, SelfCritical
+from cliptell.training.processes import in_turn, join_processes
 from cliptell.training.recipe import Recipe, flatten
 from cliptell.training.reporting import Track, quietly
 from cliptell.training.setup import Material, Setup, set_up
@@ -53,6 +51,8 @@ class Summary:
     after: dict[str, float]
     before: dict[str, float] | None
     """Those of the model that was fine-tuned."""
+    reads_video: bool
+    """False for a model of imported features."""
 
 
 def train(
@@ -68,22 +68,26 @@ def train(
     """Returns None in all processes but the first."""
     if parent:
         _check_fits(recipe, parent)
-    accelerator = _accelerator(recipe, device)
+    accelerator = join_processes(device, recipe.train.mixed_precision)
     if not accelerator.is_main_process:
         logging.getLogger("cliptell").setLevel(logging.ERROR)
         track = quietly
-    with _claimed(out, resume, accelerator):
+    with ExitStack() as held:
         # The first process fills the caches, and the others then only read them.
-        with accelerator.local_main_process_first():
+        with in_turn(accelerator):
+            if accelerator.is_main_process:
+                held.enter_context(_claimed(out, resume))
             material, recipe = gather(inputs, recipe, parent, accelerator.device.type, track)
-            checkpoint = _starting_point(out / RUN_FOLDER / CHECKPOINT, recipe, material, parent)
+            checkpoint, recipe = _starting_point(out / RUN_FOLDER, recipe, material, parent)
             logger.info(
-                "training on %s clips%s, validating on %s",
-                f"{len(material.training):,}",
+                "training on %s%s, validating on %s",
+                f"{len(material.training):,} clip{'s' * (len(material.training) > 1)}",
                 f" and {len(material.without_video):,} without video" * bool(inputs.text),
                 f"{len(material.validation):,}",
             )
             setup = set_up(recipe, material, parent, accelerator.device, track)
+        if len(set(gather_object([checkpoint.progress.steps]))) > 1:
+            raise InputError(out, "to resume, every machine needs the same run in this folder")
         network, vocabulary = setup.network, setup.vocabulary
         validator = Validator(
             material.validation, material.training, material.footage, recipe, accelerator
@@ -111,25 +115,15 @@ def train(
             name: validator.run(network, vocabulary, profile)
             for name, profile in config.profiles.items()
         }
+        accelerator.end_training()
         if not accelerator.is_main_process:
             return None
         scores = {name: outcome.scores for name, outcome in outcomes.items()}
         sources = list(dict.fromkeys(path.name for path in (inputs.annotations, *inputs.text)))
         card = model_card(config, material, sources, parent.folder.name if parent else None, scores)
         _export(out, config, setup, outcomes, parent, card)
-        return Summary(len(material.validation), scores["best"], checkpoint.progress.before)
-
-
-def _accelerator(recipe: Recipe, device: str) -> Accelerator:
-    kind, precision = choose_device(device).type, recipe.train.mixed_precision
-    if precision == "auto":
-        precision = "no"
-        if kind == "cuda":
-            precision = "bf16" if torch.cuda.is_bf16_supported(False) else "fp16"
-    torch.set_num_threads(min(torch.get_num_threads(), available_cores()))
-    # A batch of single frames has no differences, and so no gradient for residual attention.
-    sharing = DistributedDataParallelKwargs(find_unused_parameters=True, broadcast_buffers=False)
-    return Accelerator(cpu=kind == "cpu", mixed_precision=precision, kwargs_handlers=[sharing])
+        before = checkpoint.progress.before
+        return Summary(len(material.validation), scores["best"], before, bool(config.encoder.name))
 
 
 def _check_fits(recipe: Recipe, parent: Bundle) -> None:
@@ -141,11 +135,8 @@ def _check_fits(recipe: Recipe, parent: Bundle) -> None:
 
 
 @contextmanager
-def _claimed(out: Path, resume: bool, accelerator: Accelerator) -> Iterator[None]:
+def _claimed(out: Path, resume: bool) -> Iterator[None]:
     """Keep other runs out of `out`, and this one out of a folder that holds anything else."""
-    if not accelerator.is_main_process:
-        yield
-        return
     run = out / RUN_FOLDER
     try:
         if (run / CHECKPOINT).exists():
@@ -153,7 +144,7 @@ def _claimed(out: Path, resume: bool, accelerator: Accelerator) -> Iterator[None
                 raise UsageError(
                     f"{out} holds a run already: add --resume, or choose another --out"
                 )
-        elif out.exists() and any(entry != run for entry in out.iterdir()):
+        elif out.exists() and any(e != run and e.name[0] != "." for e in out.iterdir()):
             raise UsageError(f"{out} is not empty and holds no run to resume: choose another --out")
         run.mkdir(parents=True, exist_ok=True)
         lock = FileLock(run / ".lock", blocking=False)
@@ -163,30 +154,39 @@ def _claimed(out: Path, resume: bool, accelerator: Accelerator) -> Iterator[None
     except OSError as error:
         raise InputError(out, f"cannot be written: {error.strerror}") from error
     try:
+        for remnant in run.glob(".*.partial"):  # of a run that was killed as it wrote
+            shutil.rmtree(remnant) if remnant.is_dir() else remnant.unlink()
         yield
     finally:
         lock.release()
 
 
 def _starting_point(
-    path: Path, recipe: Recipe, material: Material, parent: Bundle | None
-) -> Checkpoint:
-    digest = hashlib.sha256()
+    run: Path, recipe: Recipe, material: Material, parent: Bundle | None
+) -> tuple[Checkpoint, Recipe]:
+    path, digest = run / CHECKPOINT, hashlib.sha256()
     for part in (material.training, material.validation, material.without_video):
         digest.update(ascii([(example.id, example.captions) for example in part]).encode())
     identity: dict[str, Any] = flatten(recipe.model_dump(mode="json"))
     identity |= {"the data": digest.hexdigest()[:12], "--from": parent.digest if parent else None}
     if not path.exists():
-        return Checkpoint(Progress(), identity)
+        return Checkpoint(Progress(), identity), recipe
 
     checkpoint = load_checkpoint(path)
+    if checkpoint.identity.get("the data") != identity["the data"]:
+        raise UsageError(f"cannot resume {path}: the clips or their captions have changed")
+    # --epochs caps GPT-2's tuning too, but that is over, and the decoder has learned its states.
+    tuned = {"language.epochs": checkpoint.identity["language.epochs"]}
+    identity, recipe = identity | tuned, recipe.changed(tuned)
     free = (*_FREE_ON_RESUME, "scst.") if checkpoint.progress.stage == 0 else _FREE_ON_RESUME
     for key, value in checkpoint.identity.items():
         if identity.get(key) != value and not key.startswith(free):
             raise UsageError(f"cannot resume {path}: {key} was {value}, not {identity.get(key)}")
     checkpoint.identity = identity
     logger.info("resuming from step %d", checkpoint.progress.steps)
-    return checkpoint
+    if checkpoint.progress.stage > 0:
+        logger.info("cross-entropy training is over, so only the self-critical stage carries on")
+    return checkpoint, recipe
 
 
 def _export(
@@ -209,6 +209,8 @@ def _export(
     # Half precision costs the decoder nothing. It would round away the small changes that
     # fine-tuning makes to GPT-2 and to the encoder, so those keep theirs.
     weights = {k: t.half().cpu().numpy() for k, t in own_tensors(setup.network.model).items()}
+    if not all(np.isfinite(tensor).all() for tensor in weights.values()):
+        raise CliptellError("the weights have grown too large to store; try a lower learning rate")
     syntax_weights = {name: np.asarray(tensor) for name, tensor in setup.syntax_weights.items()}
     staged = out / RUN_FOLDER / "model"
     shutil.rmtree(staged, ignore_errors=True)
