@@ -4,8 +4,11 @@
 PYTHON ?= python3
 # The release that the tests are known to pass on; `make test TORCH=torch` takes the newest.
 TORCH ?= torch==2.13.0
+DATA ?= ../shared/data
+RUNS ?= ../runs
+MSRVTT = $(DATA)/msrvtt/train_val_videodatainfo.json.gz
 
-.PHONY: caption test lint models clean
+.PHONY: caption test lint clean
 
 caption: .venv/.ready
 	@test -n "$$VIDEO" || { echo "usage: make caption VIDEO=clip.mp4" >&2; exit 2; }
@@ -19,6 +22,14 @@ lint: .venv-dev/.ready
 	.venv-dev/bin/ruff format --check .
 	.venv-dev/bin/lint-imports --no-cache
 	.venv-dev/bin/mypy
+
+# make bundled-d2, make bundled-vadd
+bundled-%: .venv-dev/.ready
+	.venv-dev/bin/cliptell train $(MSRVTT) --preset $* --out $(RUNS)/$* --resume \
+		--features $(DATA)/msrvtt/siglip_features.safetensors \
+		--text $(MSRVTT) --text $(DATA)/msvd/AllVideoDescriptions.txt.gz \
+		--text $(DATA)/text/vatex_validation.json.gz --hold-out $(DATA)/msvd/clips
+	cp $(RUNS)/$*/*.json $(RUNS)/$*/*.safetensors src/cliptell/bundled/$*/
 
 clean:
 	rm -rf .venv .venv-dev
