@@ -75,6 +75,12 @@ class ImageBackbone(nn.Module):
             return output.pooler_output.flatten(1)
         return output.last_hidden_state[:, 0]
 
+    def checkpoint_activations(self) -> None:
+        """Work them out again in the backward pass to save memory, if the network can."""
+        if self.network.supports_gradient_checkpointing:
+            renamed = getattr(self.network, "activation_checkpointing_enable", None)
+            (renamed or self.network.gradient_checkpointing_enable)({"use_reentrant": False})
+
     def save(self, folder: Path) -> None:
         try:
             self.network.save_pretrained(folder)

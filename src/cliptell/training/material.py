@@ -57,6 +57,9 @@ def gather(
     if overlap := tested & {example.video for example in dataset}:
         logger.warning("%d test videos are also trained on, such as %s", len(overlap), min(overlap))
     training, validation = dataset.split("train").examples, dataset.split("val").examples
+    if not validation and len(training) > 1:  # they are all spans of one video
+        logger.warning("there is one video, so a part of it is held out: scores will be too high")
+        training, validation = training[:-1], training[-1:]
     if not training or not validation:
         raise InputError(
             inputs.annotations,

@@ -25,7 +25,7 @@ def join_processes(device: str, precision: str) -> Accelerator:
     torch.set_num_threads(min(torch.get_num_threads(), available_cores()))
     # A batch of single frames has no differences, and so no gradient for residual attention.
     sharing = DistributedDataParallelKwargs(find_unused_parameters=True)
-    # SCST samples without gradients first, and weights that were cast then would get none later.
+    # SCST samples without gradients first, and a cast kept from then must not serve the loss.
     casting = AutocastKwargs(cache_enabled=False)
     return Accelerator(
         cpu=kind == "cpu", mixed_precision=precision, kwargs_handlers=[sharing, casting]
