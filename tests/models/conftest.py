@@ -1,0 +1,1 @@
+from tests.tiny import own_cache  # noqa: F401

@@ -1,0 +1,27 @@
+import pytest
+
+from cliptell.text.sentences import as_sentence, split_words
+
+
+@pytest.mark.parametrize(
+    ("caption", "words"),
+    [
+        ("A man, SLICING an onion!", "a man slicing an onion"),
+        ("the dog\u2019s 'toy' (red)", "the dog's toy red"),
+        ("cafe\u0301\u00a0\uff12\tmen\r\n", "café 2 men"),
+        ("Кошка пьёт молоко.", "кошка пьёт молоко"),
+        ("आदमी गाड़ी चला रहा है।", "आदमी गाड़ी चला रहा है"),
+        ("... ?! _ 🐈", ""),
+    ],
+)
+def test_words_are_lower_case_and_bare(caption, words):
+    assert split_words(caption) == words.split()
+
+
+@pytest.mark.parametrize("sentence", ["A dog runs.", "He waits, then jumps!", "Élan is 3."])
+def test_kept_punctuation_comes_back_in_place(sentence):
+    assert as_sentence(split_words(sentence, keep_punctuation=True)) == sentence
+
+
+def test_a_sentence_has_a_capital_and_a_full_stop():
+    assert as_sentence(["a", "dog's", "toy", ","]) == "A dog's toy."

@@ -1,0 +1,115 @@
+import numpy as np
+import pytest
+import torch
+from accelerate.state import AcceleratorState
+from torch.testing import assert_close
+
+from cliptell.bundle import load_bundle
+from cliptell.training.loop import learning_rate
+from cliptell.training.presets import preset
+from cliptell.training.recipe import Stage
+from tests.training.runs import (
+    BOTH_STAGES,
+    NO_DROPOUT,
+    checkpoint,
+    log,
+    script_validation,
+    train,
+)
+
+
+def moments(out):
+    """Adam's mean gradients. Its weights would magnify the rounding of one that is nearly zero."""
+    state = checkpoint(out).tensors["optimizer"]
+    return {name: tensor for name, tensor in state.items() if name.endswith("exp_avg")}
+
+
+def assert_exported(out, snapshot):
+    for name, tensor in load_bundle(out).weights.items():
+        np.testing.assert_array_equal(tensor, snapshot[f"model.{name}"].half(), name)
+
+
+@pytest.mark.parametrize("name", ["d2", "vadd"])
+@pytest.mark.parametrize("stages", [{}, {"train.epochs": 0, "scst.epochs": 1}], ids=["xe", "scst"])
+def test_accumulation_equals_one_batch(tmp_path, name, stages):
+    uneven = {"train.captions_per_clip": 2, "train.clips_per_batch": 7, "train.max_steps": 1}
+    for parts in ("1", "5"):
+        train(tmp_path / parts, name, NO_DROPOUT, uneven, stages, {"train.accumulation": parts})
+        assert_close(moments(tmp_path / parts), moments(tmp_path / "1"), atol=1e-6, rtol=1e-4)
+        losses = [log(tmp_path / each, "loss")[0]["loss"] for each in (parts, "1")]
+        assert losses[0] == pytest.approx(losses[1], abs=1e-4)
+    assert any(tensor.any() for tensor in moments(tmp_path / "1").values())
+
+
+def test_patience_ends_each_stage_and_the_best_epoch_is_kept(tmp_path, monkeypatch):
+    seen = script_validation(monkeypatch, [10, 9, 30, 30, 29, 20, 31, 5, 6])
+    patience = {"train.epochs": 50, "train.patience": 2, "scst.epochs": 50, "scst.patience": 2}
+    train(tmp_path, "vadd", patience)
+    stages = [record["stage"] for record in log(tmp_path, "CIDEr")]
+    assert stages == ["cross-entropy"] * 5 + ["self-critical"] * 4
+    assert_exported(tmp_path, seen[6])
+
+
+def test_scst_starts_from_the_best_weights_with_a_fresh_optimizer(tmp_path, monkeypatch):
+    seen = script_validation(monkeypatch, [30, 10, 0])
+    train(tmp_path, "vadd", {"train.epochs": 2, "scst.epochs": 1, "scst.learning_rate": 1e-9})
+    assert_close(seen[2], seen[0])
+    assert not torch.allclose(*(each["model.output.weight"] for each in seen[:2]))
+    assert checkpoint(tmp_path).tensors["optimizer"]["0.step"] == 2
+
+
+@pytest.mark.parametrize("name", ["d2", "vadd"])
+def test_scst_that_only_harms_leaves_the_best_cross_entropy_weights(tmp_path, monkeypatch, name):
+    seen = script_validation(monkeypatch, [10, 30, 29, 5])
+    train(tmp_path, name, BOTH_STAGES)
+    assert not torch.equal(seen[3]["model.embedding.weight"], seen[1]["model.embedding.weight"])
+    assert_exported(tmp_path, seen[1])
+
+
+def test_scst_alone_must_beat_the_model_that_it_starts_from(tmp_path, monkeypatch):
+    train(tmp_path / "parent", "vadd")
+    parent = load_bundle(tmp_path / "parent")
+    script_validation(monkeypatch, [30, 29, 5])
+    train(tmp_path / "child", "vadd", BOTH_STAGES, {"train.epochs": 0}, parent=parent)
+    np.testing.assert_equal(dict(load_bundle(tmp_path / "child").weights), dict(parent.weights))
+
+
+@pytest.fixture
+def any_precision(monkeypatch):
+    """Accelerate fixes a process's precision at its first run."""
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)  # it needs a recent processor
+    AcceleratorState._reset_state(reset_partial_state=True)
+    yield
+    AcceleratorState._reset_state(reset_partial_state=True)
+
+
+@pytest.mark.parametrize("name", ["d2", "vadd"])
+def test_mixed_precision_gives_every_weight_a_gradient_in_scst(tmp_path, name, any_precision):
+    stages = {"scst.epochs": 1, "data.vary_frames": False, "train.mixed_precision": "bf16"}
+    train(tmp_path, name, stages)
+    saved = checkpoint(tmp_path).tensors
+    weights = [name for name in saved["current"] if "standardise" not in name]
+    assert len(moments(tmp_path)) == len(weights)
+    assert all(tensor.any() for tensor in moments(tmp_path).values())
+
+
+def test_schedules():
+    vadd = preset("vadd-paper").train
+    rates = [learning_rate(vadd, 1000, epochs) for epochs in (0, 4.99, 5, 10)]
+    assert rates == pytest.approx([1e-4, 1e-4, 1e-4 / 3, 1e-4 / 9])
+    linear = Stage(epochs=4, learning_rate=1, schedule="linear", warmup_steps=3)
+    assert [learning_rate(linear, *at) for at in ((0, 0), (3, 1), (9, 3))] == [0.25, 0.75, 0.25]
+
+
+@pytest.mark.parametrize("tuning", ["whole", "adapter", "none"])
+def test_each_way_of_tuning_gpt_is_stored_with_the_model(tmp_path, tuning):
+    train(tmp_path, "d2", {"syntax.tuning": tuning})
+    stored = load_bundle(tmp_path).syntax_weights
+    assert ("wte.weight" in stored) == (tuning == "whole")
+    assert ("h.0.attn.c_attn.weight.up" in stored) == (tuning == "adapter")
+    assert bool(stored) == (tuning != "none")
+
+
+def test_the_sweep_records_a_gamma_that_it_tried(tmp_path):
+    train(tmp_path, "vadd", {"train.sweep_teacher_share": True, "vadd.teacher_share": 0.123})
+    assert load_bundle(tmp_path).config.vadd.teacher_share != 0.123
