@@ -108,7 +108,7 @@ class Profile(Section):
     length_reward: float = 0.0
     """Added to a hypothesis's log-probability for each token."""
     samples: Annotated[int, Field(ge=0, le=256)] = 0
-    """Samples whose consensus chooses among the beam; 0 takes the beam's first, as the papers do."""
+    """Samples whose consensus chooses among the beam; 0 takes its first, as the papers do."""
     specificity: Annotated[float, Field(ge=0)] = 0.0
     """How much that choice favours naming what is rare and likely over plain agreement."""
 

@@ -1,5 +1,7 @@
 """The processes of one run: setting them up, and letting them take turns."""
 
+import ctypes
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -23,6 +25,7 @@ def join_processes(device: str, precision: str) -> Accelerator:
         if kind == "cuda":
             precision = "bf16" if torch.cuda.is_bf16_supported(False) else "fp16"
     torch.set_num_threads(min(torch.get_num_threads(), available_cores()))
+    _keep_freed_memory()
     # A batch of single frames has no differences, and so no gradient for residual attention.
     sharing = DistributedDataParallelKwargs(find_unused_parameters=True)
     # SCST samples without gradients first, and a cast kept from then must not serve the loss.
@@ -30,6 +33,15 @@ def join_processes(device: str, precision: str) -> Accelerator:
     return Accelerator(
         cpu=kind == "cpu", mixed_precision=precision, kwargs_handlers=[sharing, casting]
     )
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands each large tensor back to the system, and a step then spends up to a quarter
+    of its time faulting the same pages in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
+        for setting in (trim_threshold, mmap_threshold):
+            ctypes.CDLL(None).mallopt(setting, 2**30)
 
 
 @contextmanager

@@ -80,10 +80,9 @@ def set_up(
 
     imagination = None
     with torch.no_grad():
+        _start_from_statistics(model, means, captions)
         if parent:
             _inherit(model, parent)
-        else:
-            _start_from_statistics(model, means, captions)
         if recipe.hint_width or material.without_video:
             words = tower.choose_concepts(everything, tokeniser.words)
             if parent and not material.without_video:
@@ -111,8 +110,8 @@ def _backbone(recipe: Recipe, parent: Bundle | None, device: torch.device) -> An
     from cliptell.models.backbones import ImageBackbone
 
     backbone = ImageBackbone(*(parent.encoder if parent else recipe.encoder).source)
-    if recipe.train.gradient_checkpointing and backbone.network.supports_gradient_checkpointing:
-        backbone.network.gradient_checkpointing_enable({"use_reentrant": False})
+    if recipe.train.gradient_checkpointing:
+        backbone.checkpoint_activations()
     return backbone.to(device)
 
 
@@ -146,12 +145,13 @@ def _start_from_statistics(
 
 
 def _inherit(model: CaptionModel, parent: Bundle) -> None:
-    """Copy the parent's weights. Rows for new tokens start as a typical token's."""
+    """Copy the parent's weights. New tokens get typical rows, but each a different one."""
     for name, tensor in own_tensors(model).items():
         inherited = torch.from_numpy(parent.weights[name])
-        if name != "hints.words":
-            tensor[len(inherited) :] = inherited.mean(0)
         tensor[: len(inherited)] = inherited
+        new = tensor[len(inherited) :]
+        if name in ("embedding.weight", "output.weight"):
+            new.copy_(inherited.mean(0) + inherited.std(0) * torch.randn_like(new))
 
 
 def _add_hints(
