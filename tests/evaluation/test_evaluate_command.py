@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from cliptell.captioner import Captioner
 from cliptell.features import write_features
+from cliptell.runtimes import loading
 from cliptell.runtimes.protocols import Description
 from tests.fakes import COLOURS, FakeDescriber, caption_of, write_colours
 
@@ -42,7 +42,7 @@ def annotate(rows):
 
 
 def use(monkeypatch, describer):
-    monkeypatch.setattr(Captioner, "from_pretrained", lambda *_, **__: Captioner(describer))
+    monkeypatch.setattr(loading, "load_describer", lambda *_, **__: describer)
 
 
 def save_features(colours):

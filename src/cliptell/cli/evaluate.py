@@ -69,6 +69,7 @@ def evaluate(
     from cliptell.evaluation import captioning, clips, files, summary
     from cliptell.evaluation.report import write_report
     from cliptell.features import FeatureFile
+    from cliptell.runtimes import loading
 
     if not (videos or features):
         raise UsageError("say where the clips are, with --videos DIR or --features FILE")
@@ -93,17 +94,8 @@ def evaluate(
     clips.note_partial(scored, annotated, idf_from)
     corpus = clips.read_corpus(idf_from, idf_split, scored) if idf_from else None
 
-    with Captioner.from_pretrained(
-        model,
-        profile=profile,
-        runtime=runtime,
-        device=device,
-        beam=beam,
-        frames=frames,
-        threads=threads,
-        prompt=prompt,
-        endpoint=endpoint,
-    ) as captioner:
+    chosen = ModelOptions(model, profile, runtime, device, beam, frames, threads, prompt, endpoint)
+    with Captioner(loading.load_describer(chosen, from_video=store is None)) as captioner:
         if store is None:
             outcomes = captioning.from_videos(scored, captioner)
         else:

@@ -16,7 +16,8 @@ BUNDLED_MODELS = ("d2", "vadd")
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 
-def load_describer(options: ModelOptions) -> Describer:
+def load_describer(options: ModelOptions, *, from_video: bool = True) -> Describer:
+    """With `from_video` off, a cliptell model is loaded without its frame encoder."""
     folder = None if options.endpoint else find_bundle(options.model)
     if folder is None:
         from cliptell.runtimes.vlm import load_vlm
@@ -24,7 +25,7 @@ def load_describer(options: ModelOptions) -> Describer:
         return load_vlm(options)
     if options.prompt is not None:
         raise UsageError(f"--prompt is for vision-language models, and {options.model} is not one")
-    return TrainedDescriber(bundle.load_bundle(folder), options)
+    return TrainedDescriber(bundle.load_bundle(folder), options, from_video=from_video)
 
 
 def load_trained(model: str) -> bundle.Bundle:
