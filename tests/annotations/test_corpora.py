@@ -79,3 +79,11 @@ def test_real_msvd_has_the_standard_split_with_or_without_its_lists(shared, tmp_
     assert len(locate_videos(dataset, shared / "data/msvd/clips")) == 71
     alone = read(tmp_path, "".join(f"{example.id} a clip\n" for example in dataset))
     assert [example.split for example in alone] == [example.split for example in dataset]
+
+
+def test_the_times_of_flat_msr_vtt_rows_are_not_spans(tmp_path):
+    text = (
+        '[{"video_id": "video1", "caption": "A dog.", "category": 9, "url": "https://example.org",'
+        ' "start time": 137.7, "end time": 149.4}]'
+    )
+    assert read(tmp_path, text).references() == {"video1": ("A dog.",)}

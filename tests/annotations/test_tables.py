@@ -162,3 +162,12 @@ def test_any_properly_quoted_caption_survives(tmp_path_factory, texts):
         content = table([["video", "caption"], *rows], delimiter=delimiter)
         dataset = read(tmp_path_factory.getbasetemp(), content)
         assert [e.captions for e in dataset] == [(" ".join(row[1].split()),) for row in rows]
+
+
+@pytest.mark.parametrize("number", ["video_id", "clip_id"])
+def test_a_file_name_wins_over_a_number(tmp_path, number):
+    dataset = read(tmp_path, f"{number},video,caption\n1,a.mp4,A dog.\n2,b.mp4,A cat.\n")
+    assert dataset.references() == {"a": ("A dog.",), "b": ("A cat.",)}
+    assert list(read(tmp_path, f"{number},video,caption\n007,My dog,A dog.\n").references()) == [
+        "007"
+    ]

@@ -27,6 +27,9 @@ START = ("start", "start_time", "begin", "begin_time", "time_start", "from", "in
 END = ("end", "end_time", "stop", "stop_time", "time_end", "finish", "to", "out")
 SPAN = ("timestamp", "segment", "span")
 
+_MSR_VTT = frozenset(("videoid", "category", "url", "starttime", "endtime"))
+"""In rows with these, the times say where the clip was cut from, so they are not a span."""
+
 _SPLIT_NAMES = {
     **dict.fromkeys(("train", "training", "restval"), "train"),
     **dict.fromkeys(("val", "valid", "validate", "validation", "dev", "development"), "val"),
@@ -45,6 +48,8 @@ class Columns:
     """Which positions of a row hold what. Any of them may be missing."""
 
     video: int | None
+    file: int | None
+    """A column that may hold the file's name, where `video` only numbers the rows."""
     captions: tuple[int, ...]
     rivals: tuple[int, ...]
     """Columns that might have been the captions too, but have a less usual name."""
@@ -78,10 +83,12 @@ def find_columns(header: tuple[str, ...], predictions: bool = False) -> Columns:
     unnumbered = [name.rstrip("0123456789") for name in names]
     accepted = (*PREDICTION, *CAPTION) if predictions else (*CAPTION, *PREDICTION)
     found = [name for name in map(plain, accepted) if name in unnumbered]
-    start, start_unit = _time_column(whole, START)
-    end, end_unit = _time_column(whole, END)
+    timed = [] if _MSR_VTT.issubset(whole) else whole
+    start, start_unit = _time_column(timed, START)
+    end, end_unit = _time_column(timed, END)
     return Columns(
         video=_first(names, VIDEO),
+        file=_first(names, ("video", "video_name", "clip", "name")),
         captions=tuple(i for i, name in enumerate(unnumbered) if name in found[:1]),
         rivals=tuple(i for i, name in enumerate(unnumbered) if name in found[1:]),
         split=_first(names, SPLIT),

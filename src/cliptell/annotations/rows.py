@@ -8,7 +8,7 @@ from typing import Any
 from cliptell.annotations import cells
 from cliptell.annotations.columns import Columns, find_columns, missing_column
 from cliptell.annotations.entries import Entry
-from cliptell.annotations.names import counted
+from cliptell.annotations.names import Name, counted
 from cliptell.annotations.outputs import ResultReader, is_result
 from cliptell.annotations.sources import UnreadableError
 
@@ -59,10 +59,13 @@ class RowReader:
     ) -> Iterator[Entry]:
         columns = find_columns(header, self.predictions)
         nested = _nested_rows(header, values, columns)
+        number = None
         if name is None:
             if columns.video is None:
                 raise UnreadableError(missing_column(header, columns))
             name = values[columns.video]
+            if str(name).strip().isdigit() and (file := _file_name(values, columns)):
+                name, number = file, cells.as_name(name)
         if columns.split is not None:
             split = cells.as_split(values[columns.split]) or split
 
@@ -82,7 +85,8 @@ class RowReader:
                 self._passed_over[header[rival]] = header[columns.captions[0]]
             captions = [text for i in columns.captions for text in cells.as_captions(values[i])]
             if captions or not cells.is_blank(name):
-                yield Entry(where, cells.as_name(name), captions, split, _span(values, columns))
+                span = _span(values, columns)
+                yield Entry(where, cells.as_name(name), captions, split, span, number)
 
     def _timed(
         self, where: str, name: str, sentences: Any, timestamps: Any, split: str | None
@@ -103,6 +107,11 @@ class RowReader:
                     continue
             span = cells.as_span(start, end)
             yield Entry(where, name, cells.as_captions(sentence), split, span)
+
+
+def _file_name(values: Sequence[Any], columns: Columns) -> str | None:
+    value = None if columns.file is None else values[columns.file]
+    return value if isinstance(value, str) and Name.parse(value.strip()).suffix else None
 
 
 def _nested_rows(
