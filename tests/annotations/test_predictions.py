@@ -4,6 +4,7 @@ import pytest
 
 from cliptell.annotations import read_predictions
 from cliptell.errors import InputError
+from cliptell.evaluation.predictions import load_predictions
 from cliptell.results import Result, Segment
 from cliptell.timeline import blank_caption
 from cliptell.writers import write
@@ -97,3 +98,16 @@ def test_namesakes_are_told_apart(tmp_path, references, predictions, ids):
     dataset = read(tmp_path, dict.fromkeys(references, "Hi"))
     path = save(tmp_path, {name: name for name in predictions})
     assert read_predictions(path, dataset) == dict(zip(ids, predictions, strict=True))
+
+
+def test_a_video_is_scored_rather_than_its_thumbnail(tmp_path):
+    references = read(tmp_path, "video,caption\na,A dog.\n")
+    path = save(tmp_path, '{"a.jpg": "A still.", "a.mp4": "A dog runs."}', "predictions.json")
+    assert read_predictions(path, references)["a"] == "A dog runs."
+
+
+def test_two_predictions_for_one_stem_are_refused(tmp_path):
+    references = read(tmp_path, "video,caption\na,A dog.\nb,A cat.\n")
+    path = save(tmp_path, '{"a.mov": "x", "a.mp4": "y", "b.mp4": "z"}', "predictions.json")
+    with pytest.raises(InputError, match=r"\(a.mov, a.mp4\) whose names fit the same references"):
+        load_predictions(path, references)

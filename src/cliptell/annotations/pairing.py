@@ -5,8 +5,9 @@ from collections.abc import Iterable
 
 from cliptell.annotations.dataset import Dataset
 from cliptell.annotations.names import Name
+from cliptell.video.files import IMAGE_SUFFIXES
 
-_Fit = tuple[int, bool, bool]
+_Fit = tuple[int, bool, bool, bool]
 
 
 def paired_videos(predictions: Dataset, references: Dataset) -> dict[str, str]:
@@ -34,7 +35,9 @@ def paired_videos(predictions: Dataset, references: Dataset) -> dict[str, str]:
 
 def _fit(prediction: Name, reference: Name) -> _Fit:
     shared = prediction.shared_folders(reference)
-    return shared, shared == len(reference.folders), prediction.suffix == reference.suffix
+    same_suffix = prediction.suffix == reference.suffix
+    moving = prediction.suffix not in IMAGE_SUFFIXES  # A video wins over its thumbnail.
+    return shared, shared == len(reference.folders), same_suffix, moving
 
 
 def _only_best(candidates: Iterable[tuple[_Fit, str]]) -> tuple[_Fit, str] | None:

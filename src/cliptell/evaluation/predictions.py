@@ -30,6 +30,13 @@ def load_predictions(path: Path, references: Dataset) -> Predictions:
     written = read_predictions(path, references)
     captions = {clip.id: written[clip.id] for clip in references if clip.id in written}
     if strays := [clip for clip in written if clip not in captions]:
+        unpaired = {clip.id for clip in references} - captions.keys()
+        if tied := [clip for clip in strays if Name.parse(clip).stem in unpaired]:
+            raise InputError(
+                path,
+                f"has {counted(tied, 'prediction')} whose names fit the same references; "
+                "keep one for each clip, or name the folder and extension in the references",
+            )
         if not captions:
             known = counted([clip.id for clip in references], "clip")
             raise InputError(
