@@ -198,3 +198,24 @@ def test_awkward_names_are_done_once(cliptell, originals, output):
         shutil.copy(originals["red"], name)
     assert cliptell("caption", ".", "-o", output).status == 0
     assert "0 files; 4 already done" in cliptell("caption", ".", "-o", output).err
+
+
+def test_a_video_has_first_claim_on_its_sidecar(cliptell, originals):
+    for name, colour in {"a.jpg": "green", "a.webm": "red", "b.txt": "blue"}.items():
+        shutil.copy(originals[colour], name)
+    Path("a.txt").touch()
+    cliptell("caption", "a.jpg", "a.txt", "a.webm", "b.txt", "--sidecar", "--overwrite")
+    assert Path("a.txt").read_text() == "A red scene.\n"
+    assert Path("b.txt").read_bytes() == originals["blue"].read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("output", "status", "cause"),
+    [("new/", 2, "is a folder"), ("x" * 300 + ".jsonl", 1, "cannot be written")],
+    ids=["folder", "unreachable"],
+)
+def test_an_impossible_output_gets_one_line(cliptell, originals, output, status, cause):
+    outcome = cliptell("caption", originals["red"], "--output", output)
+    assert outcome.status == status
+    assert cause in outcome.err
+    assert not list(Path().iterdir())

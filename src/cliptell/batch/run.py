@@ -108,10 +108,11 @@ def run(job: Job, options: ModelOptions, watcher: Watcher) -> Tally:
     stdout = sys.stdout  # Before an engine diverts it.
     with ExitStack() as stack:
         if output:
-            output = output.resolve() if output.is_symlink() else output
+            if os.path.islink(output):  # noqa: PTH114 - unlike Path's, these never raise
+                output = Path(os.path.realpath(output))
             stack.enter_context(locked(output))
         # A resumed run does not know its first file until it knows the model.
-        resuming = tally.resumable and output is not None and output.exists()
+        resuming = tally.resumable and output is not None and os.path.lexists(output)
         engine = stack.enter_context(_engine(job, options, [] if resuming else files[:1]))
 
         add: Callable[[Result], None]

@@ -10,6 +10,7 @@ from cliptell.atomic import write_text
 from cliptell.batch.inputs import absolute
 from cliptell.errors import InputError
 from cliptell.results import Result
+from cliptell.video.files import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 from cliptell.writers import SUBTITLES, encodable, header, one_line, render
 
 _log = logging.getLogger(__name__)
@@ -22,13 +23,13 @@ class Sidecars:
         self._overwrite = overwrite
         self._kept: list[Path] = []
         self._owners: dict[str, str] = {}
-        for file in files:
+        for file in sorted(files, key=_precedence):
             self._owners.setdefault(self._path(absolute(file)), file)
 
     def spare(self, file: str) -> bool:
         """Whether `file` has a sidecar that will be left as it is."""
         path = Path(self._path(file))
-        if self._overwrite or self._rival(file) or not _has_content(path):
+        if self._overwrite or path == Path(file) or self._rival(file) or not _has_content(path):
             return False
         with suppress(OSError):
             if Path(file).stat().st_mtime > path.stat().st_mtime:
@@ -40,6 +41,8 @@ class Sidecars:
         if not (text := self._text(result)):
             return
         path = Path(self._path(file))
+        if path == Path(file):
+            raise InputError(file, "gets no sidecar, as it has that name itself; rename it")
         if rival := self._rival(file):
             raise InputError(file, f"gets no sidecar, as {rival} has {path.name}; rename one")
         if self._overwrite or not _has_content(path):
@@ -76,6 +79,12 @@ class Sidecars:
         if self._format == "txt":
             return encodable(line) + "\n"
         return header(self._format) + render(result, self._format)
+
+
+def _precedence(file: str) -> tuple[bool, bool]:
+    """Videos, then images, then whatever else a shell's `*` has named, such as old sidecars."""
+    suffix = Path(file).suffix.lower()
+    return suffix not in VIDEO_SUFFIXES, suffix not in IMAGE_SUFFIXES
 
 
 def _has_content(path: Path) -> bool:

@@ -12,6 +12,7 @@ from typer import Argument, Option
 from typer.core import TyperCommand
 
 from cliptell.cli import options as shared
+from cliptell.errors import UsageError
 from cliptell.runtimes.options import ModelOptions
 
 _OUTPUT = "Output"
@@ -55,7 +56,7 @@ def caption(
     prompt: shared.Prompt = None,
     endpoint: shared.Endpoint = None,
     output: Annotated[
-        Path | None,
+        str | None,  # A Path would lose the final slash that means a folder.
         Option(
             "--output",
             "-o",
@@ -147,6 +148,8 @@ def caption(
     from cliptell.batch.run import Job, run
     from cliptell.cli.reporting import Reporter
 
+    if output and output.endswith(("/", os.sep)):
+        raise UsageError(f"{output}: is a folder; --output takes a file, such as results.jsonl")
     if "-" in paths:
         place = paths.index("-")
         paths = [*paths[:place], *read_list(sys.stdin.buffer), *paths[place + 1 :]]
@@ -154,7 +157,7 @@ def caption(
         paths,
         timeline=timeline,
         format=format,
-        output=None if output == Path("-") else output,
+        output=None if output is None or output == "-" else Path(output),
         sidecar=sidecar,
         overwrite=overwrite,
         retry_failed=retry_failed,
