@@ -73,7 +73,8 @@ class TrainingData:
         if group.clip < len(self.examples):
             return self.footage.read(self.examples[group.clip], count, rng)
         assert self.imagination is not None
-        like = self.footage.read(self.examples[rng.integers(len(self.examples))], count, rng)
+        donor = int(rng.integers(len(self.examples)))
+        like = self.footage.read(self.examples[donor], count, rng)
         noise = self.recipe.data.imagined_noise
         return self.imagination.draw(group.clip - len(self.examples), like, noise, rng)
 
