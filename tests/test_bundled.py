@@ -1,6 +1,7 @@
 """The models that ship, with their real weights."""
 
 import json
+import random
 import re
 import subprocess
 import sys
@@ -54,7 +55,8 @@ def test_it_says_what_is_in_real_clips(captioner, shared):
 def test_shuffling_the_clips_collapses_cider(captioner, shared, features):
     annotations = read_annotations(shared / "data/msrvtt/train_val_videodatainfo.json.gz")
     references = annotations.split("val").references()
-    clips = [clip for clip in references if clip in features][:48]
+    # Neighbours in the file share a topic, so the order must be random for a shift to shuffle.
+    clips = random.Random(0).sample([clip for clip in references if clip in features], 48)
     said = captioner.describer.describe_features([features[clip] for clip in clips])
     captions, cider = [description.text for description in said], CiderD(references)
     assert cider.score_many(clips, captions).mean() > 0.35

@@ -105,7 +105,7 @@ _ABLATION = _combined(
         "data": {"caption_share": 0.3, "consensus_power": 0.0},
         "language": {"max_captions": 1200},
         "train": {"epochs": 2, "learning_rate": 3e-3, "identification_weight": 0.0},
-        "scst": {"epochs": 0, "learning_rate": 2e-4},
+        "scst": {"epochs": 0, "learning_rate": 6e-4, "schedule": "linear", "warmup_steps": 10},
     },
 )
 
@@ -136,7 +136,7 @@ _ABLATIONS: dict[str, Settings] = {
     "d2-ratb": _d2(True, True, False),
     "d2-sad": _d2(False, False, True),
     "d2-full": _d2(True, True, True),
-    "d2-full-scst": _d2(True, True, True, {"scst.epochs": 1}),
+    "d2-full-scst": _d2(True, True, True, {"scst.epochs": 2}),
     "d2-8-frames": _d2(True, True, True, {"encoder.frames": 8}),
     "d2-16-frames": _d2(True, True, True, {"encoder.frames": 16}),
     "d2-vit": _d2(False, False, False, {"encoder.name": "google/vit-base-patch16-224"}),
