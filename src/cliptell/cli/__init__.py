@@ -4,7 +4,6 @@ import logging
 import os
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -27,9 +26,8 @@ COMMANDS = (
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for _name in COMMANDS:
-    if find_spec(f"cliptell.cli.{_name}"):
-        _module = import_module(f"cliptell.cli.{_name}")
-        app.command(_name, cls=getattr(_module, "Command", None))(getattr(_module, _name))
+    _module = import_module(f"cliptell.cli.{_name}")
+    app.command(_name, cls=getattr(_module, "Command", None))(getattr(_module, _name))
 
 
 def _show_version(wanted: bool) -> None:

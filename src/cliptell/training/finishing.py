@@ -22,8 +22,8 @@ _PRIOR_STRENGTH = 1.0
 
 def sweep_teacher_share(
     config: ModelConfig, network: Network, vocabulary: Vocabulary, validator: Validator, beam: int
-) -> tuple[ModelConfig, dict[float, float]]:
-    """Set γ to its best, in the network and the configuration; also return each one's CIDEr."""
+) -> ModelConfig:
+    """Set γ to its best, in the network and the configuration."""
     model, ciders = network.model, {}
     assert isinstance(model, Vadd)
     for share in _TEACHER_SHARES:
@@ -33,7 +33,7 @@ def sweep_teacher_share(
     shown = ", ".join(f"{share}: {cider:.1f}" for share, cider in ciders.items())
     logger.info("validation CIDEr by γ: %s; keeping %s", shown, best)
     vadd = config.vadd.model_copy(update={"teacher_share": best})
-    return config.model_copy(update={"vadd": vadd}), ciders
+    return config.model_copy(update={"vadd": vadd})
 
 
 def calibrate(outcome: Outcome, prior: tuple[float, ...] | None = None) -> tuple[float, ...]:

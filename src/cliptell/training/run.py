@@ -110,7 +110,7 @@ def train(
         dual = config.architecture == "vadd" and config.vadd.dual_stream
         if dual and recipe.train.sweep_teacher_share:
             beam = recipe.train.validation_beam
-            config, _ = sweep_teacher_share(config, network, vocabulary, validator, beam)
+            config = sweep_teacher_share(config, network, vocabulary, validator, beam)
         outcomes = {
             name: validator.run(network, vocabulary, profile)
             for name, profile in config.profiles.items()
