@@ -171,3 +171,12 @@ def test_a_file_name_wins_over_a_number(tmp_path, number):
     assert list(read(tmp_path, f"{number},video,caption\n007,My dog,A dog.\n").references()) == [
         "007"
     ]
+
+
+def test_clips_numbered_within_each_video_are_not_merged(tmp_path):
+    rows = "abc,0,A dog.\nabc,1,A cat.\nabc,1,A kitten.\n"
+    assert list(read(tmp_path, f"video_id,clip_id,caption\n{rows}").references()) == ["0", "1"]
+    rows += "xyz,0,A cow.\n"
+    with pytest.raises(InputError, match=r"row 5: clip_id 0 belongs to both 'abc' and 'xyz'"):
+        read(tmp_path, f"video_id,clip_id,caption\n{rows}")
+    assert list(read(tmp_path, f"file,clip_id,caption\n{rows}").references()) == ["abc", "xyz"]

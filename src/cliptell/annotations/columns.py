@@ -50,6 +50,8 @@ class Columns:
     video: int | None
     file: int | None
     """A column that may hold the file's name, where `video` only numbers the rows."""
+    source: int | None
+    """A column that may name the video within which `video` only numbers the clips."""
     captions: tuple[int, ...]
     rivals: tuple[int, ...]
     """Columns that might have been the captions too, but have a less usual name."""
@@ -89,6 +91,7 @@ def find_columns(header: tuple[str, ...], predictions: bool = False) -> Columns:
     return Columns(
         video=_first(names, VIDEO),
         file=_first(names, ("video", "video_name", "clip", "name")),
+        source=_first(names, ("video_name", "video_id", "video", "vid")),
         captions=tuple(i for i, name in enumerate(unnumbered) if name in found[:1]),
         rivals=tuple(i for i, name in enumerate(unnumbered) if name in found[1:]),
         split=_first(names, SPLIT),

@@ -23,6 +23,7 @@ class RowReader:
         self._results = ResultReader(predictions=predictions)
         self._backwards: list[str] = []
         self._passed_over: dict[str, str] = {}
+        self._sources: dict[str, str] = {}
 
     def record(
         self, where: str, record: dict[str, Any], name: Any = None, split: str | None = None
@@ -66,6 +67,8 @@ class RowReader:
             name = values[columns.video]
             if str(name).strip().isdigit() and (file := _file_name(values, columns)):
                 name, number = file, cells.as_name(name)
+            elif str(name).strip().isdigit():
+                self._check_number(header, values, columns)
         if columns.split is not None:
             split = cells.as_split(values[columns.split]) or split
 
@@ -87,6 +90,19 @@ class RowReader:
             if captions or not cells.is_blank(name):
                 span = _span(values, columns)
                 yield Entry(where, cells.as_name(name), captions, split, span, number)
+
+    def _check_number(self, header: Sequence[str], values: Sequence[Any], columns: Columns) -> None:
+        """Clips that are numbered anew in each video would be merged across videos."""
+        if columns.video is None or columns.source is None:
+            return
+        number, source = (str(values[i]).strip() for i in (columns.video, columns.source))
+        if cells.is_blank(values[columns.source]):
+            return
+        if (earlier := self._sources.setdefault(number, source)) != source:
+            raise UnreadableError(
+                f"{header[columns.video]} {number} belongs to both {earlier[:30]!r} and "
+                f"{source[:30]!r}; give the name file to the column that names the video's file"
+            )
 
     def _timed(
         self, where: str, name: str, sentences: Any, timestamps: Any, split: str | None
