@@ -13,7 +13,7 @@ from torch.nn import functional as F
 from cliptell.config import EncoderConfig
 from cliptell.errors import InputError
 from cliptell.hub import fetch_json
-from cliptell.models.pretrained import load_config, load_model
+from cliptell.models.pretrained import load_config, load_model, quiet
 
 _PREPROCESSOR = "preprocessor_config.json"
 _VISION_TOWERS = {
@@ -83,7 +83,8 @@ class ImageBackbone(nn.Module):
 
     def save(self, folder: Path) -> None:
         try:
-            self.network.save_pretrained(folder)
+            with quiet():
+                self.network.save_pretrained(folder)
         except SafetensorError as error:  # how a full disk arrives
             raise OSError(str(error)) from error
         (folder / _PREPROCESSOR).write_text(json.dumps(self.normalise.settings), encoding="utf-8")

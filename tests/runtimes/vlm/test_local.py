@@ -175,7 +175,7 @@ DAMAGE = {
     "can run code": lambda f: edit_config(f, transformers_weights="adapter_model.bin"),
     "needs its own code": lambda f: edit_config(f, model_type="new", auto_map={"AutoModel": "a.B"}),
     "is a 'gpt2' model": lambda f: edit_config(f, model_type="gpt2"),
-    "lack 1 tensors": drop_a_tensor,
+    "is missing": drop_a_tensor,
     "cannot be loaded": lambda f: (f / "model.safetensors").write_bytes(b"\x10\0\0\0\0\0\0\0{"),
     "has no config.json": lambda f: (f / "config.json").unlink(),
 }

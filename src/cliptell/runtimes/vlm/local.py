@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,10 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_IMAGE_TEXT_TO_TEXT_
 
 from cliptell.cpu import available_cores
 from cliptell.errors import CliptellError, InputError, UsageError
+from cliptell.models.pretrained import first_line, load_whole, quiet
 from cliptell.runtimes.options import ModelOptions
 from cliptell.runtimes.protocols import Description
+from cliptell.runtimes.pytorch import choose_device
 from cliptell.runtimes.vlm import files, question
 from cliptell.runtimes.vlm.smolvlm import SmolVlmInputs
 from cliptell.video.clip import Clip
@@ -26,7 +29,7 @@ class LocalDescriber:
 
     def __init__(self, options: ModelOptions, max_tokens: int = question.MAX_NEW_TOKENS) -> None:
         self.name = options.model
-        self._device = _device(options.device)
+        self._device = choose_device(options.device)
         self._prompt = options.prompt or question.DEFAULT_PROMPT
         self._beam = options.beam or 1
         self._max_tokens = max_tokens
@@ -64,14 +67,14 @@ class LocalDescriber:
                 )
             tokens = self._generate(inputs, room)
         except (ValueError, RuntimeError) as error:  # too many images for it, or out of memory
-            return _failure(f"{self.name} failed on {len(frames)} frames: {_first_line(error)}")
+            return _failure(f"{self.name} failed on {len(frames)} frames: {first_line(error)}")
         answer = self._inputs.tokenizer.decode(tokens, skip_special_tokens=True)
         text = question.tidied(answer, cut_short=len(tokens) >= room)
         return Description(text) if text else _failure(f"{self.name} gave an empty answer")
 
     def _generate(self, inputs: dict[str, Any], max_tokens: int) -> list[int]:
         batch = transformers.BatchFeature(inputs).to(self._device, self._model.dtype)
-        with torch.inference_mode(), _quiet():
+        with torch.inference_mode(), quiet():
             output = self._model.generate(
                 **batch,
                 do_sample=False,
@@ -115,21 +118,6 @@ class _ImageInputs:
         )
 
 
-def _device(name: str) -> torch.device:
-    present = {
-        "cuda": torch.cuda.is_available(),
-        "mps": torch.backends.mps.is_available(),
-        "cpu": True,
-    }
-    if name == "auto":
-        name = next(kind for kind, there in present.items() if there)
-    if name not in present:
-        raise UsageError(f"unknown device {name!r}; choose from auto, cpu, cuda, mps")
-    if not present[name]:
-        raise UsageError(f"torch finds no {name} device here; use --device cpu")
-    return torch.device(name)
-
-
 def _check_kind(model: str) -> None:
     config = files.read_config(model)
     kind = str(config.get("model_type"))
@@ -151,51 +139,24 @@ def _check_prompt(prompt: str, tokenizer: Any) -> None:
 
 
 def _load_weights(name: str, folder: Path, device: torch.device) -> Any:
-    loaded: Any = transformers.AutoModelForImageTextToText.from_pretrained(
-        folder,
-        # Most CPUs only emulate half precision, far more slowly than they run float32.
-        dtype=torch.float32 if device.type == "cpu" else "auto",
-        use_safetensors=True,
-        trust_remote_code=False,
-        output_loading_info=True,
-    )
-    model, report = loaded
-    if missing := sorted(report["missing_keys"]):  # transformers fills these at random
-        raise InputError(name, f"its weights lack {len(missing)} tensors, such as {missing[0]}")
-    return model.to(device).eval()
+    read = partial(transformers.AutoModelForImageTextToText.from_pretrained, folder)
+    # Most CPUs only emulate half precision, far more slowly than they run float32.
+    dtype = torch.float32 if device.type == "cpu" else "auto"
+    return load_whole(name, read, dtype=dtype, trust_remote_code=False).to(device)
 
 
 @contextmanager
 def _loading(model: str) -> Iterator[None]:
     try:
-        with _quiet():
+        with quiet():
             yield
     except CliptellError:
         raise
     except Exception as error:  # each model's code and each damaged file fails in its own way
         if "torchvision" in str(error).lower():
             raise InputError(model, "its processor needs torchvision; install it") from error
-        raise InputError(model, f"cannot be loaded: {_first_line(error)}") from error
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """Keep transformers' bars and its advice to programmers off the terminal."""
-    log = transformers.logging
-    verbosity, bars = log.get_verbosity(), log.is_progress_bar_enabled()
-    log.set_verbosity_error()
-    log.disable_progress_bar()
-    try:
-        yield
-    finally:
-        log.set_verbosity(verbosity)
-        if bars:
-            log.enable_progress_bar()
+        raise InputError(model, f"cannot be loaded: {first_line(error)}") from error
 
 
 def _failure(cause: str) -> Description:
     return Description("", error=cause)
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().split("\n")[0][:300] or type(error).__name__
