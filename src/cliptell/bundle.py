@@ -86,9 +86,9 @@ class Bundle:
 
     @cached_property
     def digest(self) -> str:
-        """Of all that decides what the decoder writes."""
-        digest = hashlib.sha256(self.manifest.model_dump_json().encode())
-        for name in (VOCABULARY, *self.manifest.tensors):
+        """Of the files as stored, so that it outlasts a release that adds a setting."""
+        digest = hashlib.sha256()
+        for name in (CONFIG, VOCABULARY, *self.manifest.tensors):
             digest.update((self.folder / name).read_bytes())
         return digest.hexdigest()[:16]
 
