@@ -1,10 +1,15 @@
-"""How much of the machine this process may use."""
+"""How much of the machine this process may use, and sharing work out over it."""
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
 
 
 def available_cores(root: Path = Path("/")) -> int:
@@ -42,3 +47,15 @@ def _groups(root: Path) -> Iterator[Path]:
             mount = root / "sys/fs/cgroup" / ("cpu" if controllers else "")
             group = Path(path.lstrip("/"))
             yield from (mount / folder for folder in (group, *group.parents))
+
+
+def side_by_side(
+    work: Callable[[Item], Outcome], items: Iterable[Item], threads: int | None
+) -> list[Outcome]:
+    """`work` for each item, in order. By default, on all the cores that the quota allows."""
+    items = list(items)
+    threads = min(threads or available_cores(), len(items))
+    if threads <= 1:
+        return [work(item) for item in items]
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(work, items))

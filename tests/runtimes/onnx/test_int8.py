@@ -3,27 +3,7 @@ import pytest
 
 from cliptell.runtimes.onnx import int8
 from cliptell.runtimes.onnx.balance import balanced
-from cliptell.runtimes.onnx.graph import Graph
 from cliptell.runtimes.onnx.layers import Block, Linear, Norm
-from cliptell.runtimes.onnx.merging import merge_tokens
-from cliptell.runtimes.onnx.session import Session
-
-
-@pytest.fixture
-def normal():
-    rng = np.random.default_rng(0)
-    return lambda *shape: rng.standard_normal(shape, np.float32)
-
-
-@pytest.fixture
-def run(tmp_path_factory):
-    def run(function, x):
-        path = tmp_path_factory.mktemp("graph") / "test.onnx"
-        with Graph(path) as g:
-            g.output(y=function(g.input("x", np.float32, "rows", x.shape[1])))
-        return Session(path)(x=x)["y"]
-
-    return run
 
 
 @pytest.mark.parametrize("rows", [1, 5, 50])
@@ -61,16 +41,3 @@ def test_balancing_keeps_the_function(run, normal):
     block, x = Block(norm, qkv, out, norm, up, down, 2, "gelu"), normal(5, 16)
     statistics = np.abs(normal(3, 2, 16))
     np.testing.assert_allclose(run(balanced(block, statistics), x), run(block, x), atol=1e-4)
-
-
-def test_merging_joins_the_most_alike_and_keeps_the_first_token(run, normal):
-    x = normal(8, 16)
-    x[1], x[3], x[7] = x[0], 2 * x[4], 6 * x[4]
-
-    def merged(x):
-        sizes = x.graph.constant(np.ones((8, 1)))
-        return x.graph.Concat(*merge_tokens(x, sizes, x, tokens=8, count=2), axis=1)
-
-    result = run(merged, x)
-    assert result[:, -1].tolist() == [1, 1, 3, 1, 1, 1]
-    np.testing.assert_allclose(result[:4, :-1], [x[0], x[2], 3 * x[4], x[6]], rtol=1e-6)

@@ -1,24 +1,41 @@
 """Token merging (Bolya et al., 2023): patches that look alike go on as one."""
 
+import math
+
 import numpy as np
+from numpy.typing import NDArray
 
 from cliptell.runtimes.onnx.graph import Value
 
 
-def merge_tokens(
-    x: Value, sizes: Value, looks: Value, tokens: int, count: int
-) -> tuple[Value, Value]:
-    """Fold the `count` odd tokens that are most like an even one into it.
+def chequered(tokens: int) -> NDArray[np.int64]:
+    """An order in which a patch's four neighbours are all of the other parity, so may join it."""
+    order, grid = np.arange(tokens), math.isqrt(tokens)
+    patches = order[tokens - grid * grid :].reshape(grid, grid)
+    if grid % 2 == 0:
+        patches[1::2] = patches[1::2, ::-1].copy()
+    return order
 
-    `x` is (tokens, width), `sizes` (tokens, 1) counts the patches behind each token, and `looks`
-    is compared by cosine. Returns `x` and `sizes`, shorter. Token 0, a class token if there is
-    one, stays first and alone.
+
+def merge_tokens(x: Value, sizes: Value, tokens: int, count: int) -> tuple[Value, Value]:
+    """Fold the `count` odd tokens that lose least by it into an even one each.
+
+    The loss is Ward's: the squared error of giving all the patches behind two tokens their mean.
+    For SigLIP it keeps far more than the paper's cosine of keys.
+
+    `x` is (tokens, width), and `sizes` (tokens, 1) counts the patches behind each token. Returns
+    both, shorter. Token 0, a class token if there is one, stays first and alone.
     """
     g = x.graph
-    looks = g.LpNormalization(looks)
-    likeness = g.Gemm(looks[1::2], looks[2::2], transB=1)
-    partners = g.ArgMax(likeness, axis=1) * 2 + 2
-    ranking = g.node("TopK", g.ReduceMax(likeness, [1], keepdims=0), [tokens // 2], outputs=2)[1]
+
+    def pair_sums(values: Value) -> Value:
+        return values[1::2] + values[2::2].transpose(1, 0)
+
+    distances = pair_sums(g.ReduceSumSquare(x, [1])) - g.Gemm(x[1::2], x[2::2], transB=1, alpha=2.0)
+    losses = distances / pair_sums(g.Reciprocal(sizes))
+    partners = g.ArgMin(losses, axis=1) * 2 + 2
+    least = g.ReduceMin(losses, [1], keepdims=0)
+    ranking = g.node("TopK", least, [tokens // 2], largest=0, outputs=2)[1]
     leaving = ranking[:count] * 2 + 1
     targets = g.Gather(partners, ranking[:count])
     staying = g.Concat(np.arange(0, tokens, 2), ranking[count:] * 2 + 1, axis=0)

@@ -8,20 +8,21 @@ from pathlib import Path
 import numpy as np
 
 from cliptell.config import EncoderConfig
+from cliptell.cpu import side_by_side
 from cliptell.errors import UsageError
 from cliptell.hub import cached, fetch_json, identify
 from cliptell.runtimes.onnx.balance import in_int8
 from cliptell.runtimes.onnx.graph import Graph, Value
 from cliptell.runtimes.onnx.int8 import Floats
 from cliptell.runtimes.onnx.layers import ACTIVATIONS, Block, Linear
-from cliptell.runtimes.onnx.merging import merge_tokens
-from cliptell.runtimes.onnx.session import Session, side_by_side
+from cliptell.runtimes.onnx.merging import chequered, merge_tokens
+from cliptell.runtimes.onnx.session import Session
 from cliptell.runtimes.onnx.towers import Tower
 from cliptell.video.clip import Pixels
 
 logger = logging.getLogger(__name__)
 
-RECIPE = 1
+RECIPE = 2
 """Raise it with any change to what the graph computes, so that cached graphs are made again."""
 
 _GRAPH = "vision.onnx"
@@ -117,12 +118,13 @@ def _encode(x: Value, tokens: int, blocks: Iterator[Block], merge: int) -> tuple
     """The last hidden state, and the (tokens, 1) patches behind each of its tokens."""
     g = x.graph
     sizes, emphasis = g.constant(np.ones((tokens, 1))), None
+    if merge:
+        x = g.Gather(x, chequered(tokens))
     for block in blocks:
         q, k, v = block.project(x)
         x = x + block.out(block.attend(q, k, v, emphasis))
         if count := min(merge, (tokens - 1) // 2):
-            looks = g.ReduceMean(k, [1], keepdims=0)
-            x, sizes = merge_tokens(x, sizes, looks, tokens, count)
+            x, sizes = merge_tokens(x, sizes, tokens, count)
             tokens -= count
             emphasis = g.Log(sizes).reshape(-1)  # a token draws attention for all of its patches
         x = x + block.mlp(x)
