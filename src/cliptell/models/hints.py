@@ -11,10 +11,15 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 
+def gist(features: Tensor) -> Tensor:
+    """One vector a clip. Unit length makes a clip of many scenes as decisive as a clip of one."""
+    return F.normalize(features.mean(1), dim=-1)
+
+
 class ConceptHints(nn.Module):
     basis: Tensor
-    """(feature width, hint width): the directions in which words differ most, scaled so that
-    matches come out in standard deviations."""
+    """(feature width, hint width): the directions in which words and clips differ most, whitened,
+    and scaled so that matches come out in standard deviations."""
     words: Tensor
     """(vocabulary, hint width); zero for tokens that name nothing."""
     text_centre: Tensor
@@ -32,7 +37,6 @@ class ConceptHints(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         """From standardised (clips, frames, width) to (clips, vocabulary)."""
-        # Unit length makes a clip of many scenes as decisive as a clip of one.
-        match = F.normalize(features.mean(1), dim=-1) @ self.basis @ self.words.T
+        match = gist(features) @ self.basis @ self.words.T
         slope, extra_slope, knee = self.response
         return slope * match + extra_slope * F.relu(match - knee)

@@ -24,6 +24,8 @@ from cliptell.training.reporting import Track
 
 _MOST_CONCEPTS = 4000
 _RIDGE = 3.0
+_WHITENING_FLOOR = 2.0
+"""Added to each direction's variance, in units of their mean, since the faintest are noise."""
 
 
 @dataclass(frozen=True)
@@ -80,19 +82,27 @@ def embed_words(words: list[str], encoder: EncoderConfig, track: Track) -> Conce
 
 
 def fit_hints(hints: ConceptHints, concepts: Concepts, clips: Tensor) -> None:
-    """Choose the hints' basis. `clips` holds the centred mean frame of each."""
+    """Choose the hints' basis. `clips` holds the centred mean frame of each.
+
+    A few broad directions (cartoon or film, food or not) hold most of the variance, and would
+    decide every match. Whitening lets the many narrow ones, which tell words apart, be heard.
+    """
     # A handful of words would have themselves for a centre.
     hints.text_centre.copy_(concepts.vectors.sum(0) / (len(concepts.words) + 1))
-    centred = concepts.vectors - hints.text_centre
-    directions = torch.linalg.eigh(centred.T @ centred).eigenvectors.flip(1)
-    basis = directions[:, : hints.basis.shape[1]]
-    matches = F.normalize(clips, dim=-1) @ basis @ (centred @ basis).T
+    words, clips = concepts.vectors - hints.text_centre, F.normalize(clips, dim=-1)
+    both = torch.cat([side / side.norm().clamp(min=1e-6) for side in (words, clips)])
+    variances, directions = torch.linalg.eigh(both.T @ both)
+    whitening = directions * (variances + _WHITENING_FLOOR * variances.mean()).rsqrt()
+    basis = whitening.flip(1)[:, : hints.basis.shape[1]]
+    matches = clips @ basis @ F.normalize(words @ basis, dim=-1).T
     hints.basis[:, : basis.shape[1]] = basis / matches.square().mean().sqrt().clamp(min=1e-3)
 
 
 def add_hinted_words(hints: ConceptHints, concepts: Concepts, tokeniser: Tokeniser) -> None:
     """Give each token that has no vector that of its own word, else of the commonest it is in."""
-    vectors = (concepts.vectors - hints.text_centre) @ F.normalize(hints.basis, dim=0)
+    lengths = hints.words.norm(dim=1)
+    usual = lengths[lengths > 0].mean() if lengths.any() else 1.0
+    vectors = usual * F.normalize((concepts.vectors - hints.text_centre) @ hints.basis, dim=-1)
     spellings = [tokeniser.tokens_of(word) for word in concepts.words]
     plain = {token for word in FUNCTION_WORDS for token in tokeniser.tokens_of(word)}
     for index in sorted(range(len(spellings)), key=lambda index: len(spellings[index]) > 1):
