@@ -9,7 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cliptell.errors import CliptellError
-from cliptell.search import NEVER_WRITTEN, SearchOptions, beam_search, sample, trace_attention
+from cliptell.search import (
+    NEVER_WRITTEN,
+    Guide,
+    SearchOptions,
+    beam_search,
+    sample,
+    trace_attention,
+)
 from cliptell.text.vocabulary import END, PAD, START, UNKNOWN
 
 WORDS = (4, 5, 6)
@@ -82,6 +89,25 @@ def test_samples_follow_the_probabilities_without_the_markers():
         assert each.log_probability == pytest.approx(stepper.score(each.tokens), abs=1e-5)
 
 
+@given(st.integers(0, 999))
+def test_spread_samples_share_out_the_first_token_to_within_one(seed):
+    stepper = Tables([seed], 16)
+    (drawn,) = sample(stepper, np.random.default_rng(seed).random((16, 3)), spread=True)
+    expected = np.exp(stepper.tables[0, START, START])
+    expected[NEVER_WRITTEN] = 0
+    counts = np.bincount([each.tokens[0] for each in drawn], minlength=7)
+    assert np.abs(counts - 16 * expected / expected.sum()).max() < 1.001
+
+
+@given(st.lists(st.integers(0, 99), min_size=1, max_size=4))
+def test_a_clip_stops_sampling_once_enough_of_its_rows_have_ended(seeds):
+    draws = np.tile(np.random.default_rng(0).random((8, 30)), (len(seeds), 1))
+    whole, short = (sample(Tables(seeds, 8), draws, enough=enough) for enough in (1, 0.5))
+    for all_of, part_of in zip(whole, short, strict=True):
+        stop = sorted(len(each.tokens) for each in all_of)[3]
+        assert [each.tokens for each in part_of] == [each.tokens[:stop] for each in all_of]
+
+
 @pytest.mark.parametrize(("draw", "tokens"), [(0, (END,)), (1 - 1e-16, (6, 6))])
 def test_the_extreme_draws_give_real_tokens(draw, tokens):
     assert sample(Tables([0], 1), np.full((1, 2), draw))[0][0].tokens == tokens
@@ -90,3 +116,19 @@ def test_the_extreme_draws_give_real_tokens(draw, tokens):
 def test_a_tokens_attention_is_that_of_the_step_that_chose_it():
     traces = trace_attention(Tables([0, 1], 1), [(4, 5, END), (6, END)])
     assert [trace[:, 0].tolist() for trace in traces] == [[START, 4, 5], [START, 6]]
+
+
+@given(st.integers(0, 999))
+def test_a_guide_orders_the_beam_and_leaves_its_probabilities_alone(seed):
+    stepper, rng = Tables([seed], 64), np.random.default_rng(seed)
+    guide = Guide(rng.random((1, 7), np.float32) * 3, rng.random(7, np.float32) * -3)
+    (beam,) = beam_search(stepper, SearchOptions(4), guide)
+    merits = []
+    for each in beam:
+        assert each.log_probability == pytest.approx(stepper.score(each.tokens), abs=1e-5)
+        rewards = [
+            guide.later_use[token] if token in each.tokens[:n] else guide.first_use[0, token]
+            for n, token in enumerate(each.tokens)
+        ]
+        merits.append(each.log_probability + sum(rewards))
+    assert len(merits) == 3 + 9 + 27 and (np.diff(merits) < 1e-5).all()

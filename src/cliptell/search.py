@@ -3,6 +3,7 @@
 Rows are laid out clip by clip: row `clip * copies + copy`.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -43,6 +44,12 @@ class Runtime(Protocol):
     def begin(self, features: Floats, copies: int) -> Stepper:
         """Encode (clips, frames, width) features once, for `copies` rows each."""
 
+    def forecast(self, features: Floats) -> Floats | None:
+        """(clips, vocabulary) logits of the words that people would use, if the model has them."""
+
+    def proofread(self, captions: Sequence[tuple[int, ...]]) -> list[Floats] | None:
+        """GPT-2's log-probability of each token of each caption, if the model has a GPT-2."""
+
 
 @dataclass(frozen=True)
 class Hypothesis:
@@ -62,7 +69,19 @@ class SearchOptions:
     length_reward: float = 0.0
 
 
-def beam_search(stepper: Stepper, options: SearchOptions) -> list[list[Hypothesis]]:
+@dataclass(frozen=True)
+class Guide:
+    """Rewards that steer a beam search. They are no part of a hypothesis's log-probability."""
+
+    first_use: Floats
+    """(clips, vocabulary)."""
+    later_use: Floats
+    """(vocabulary,)."""
+
+
+def beam_search(
+    stepper: Stepper, options: SearchOptions, guide: Guide | None = None
+) -> list[list[Hypothesis]]:
     """Each clip's hypotheses, best first. The beam is as wide as the stepper has copies."""
     clips, width = stepper.clips, stepper.copies
     first_rows = np.arange(clips)[:, None] * width
@@ -76,6 +95,8 @@ def beam_search(stepper: Stepper, options: SearchOptions) -> list[list[Hypothesi
     for position in range(options.max_tokens):
         step = stepper.advance(np.where(ended, PAD, history[:, -1]), parents)
         gains = step + np.float32(options.length_reward)
+        if guide is not None:
+            gains += _rewards(guide, history, width)
         gains[:, NEVER_WRITTEN] = -np.inf
         if position == options.max_tokens - 1:
             gains[:, END + 1 :] = -np.inf
@@ -104,10 +125,15 @@ def beam_search(stepper: Stepper, options: SearchOptions) -> list[list[Hypothesi
     return beams
 
 
-def sample(stepper: Stepper, draws: NDArray[np.float64]) -> list[list[Hypothesis]]:
+def sample(
+    stepper: Stepper, draws: NDArray[np.float64], *, spread: bool = False, enough: float = 1.0
+) -> list[list[Hypothesis]]:
     """Draw a caption for each row at temperature 1, from (rows, max_tokens) uniform `draws`.
 
     The caller supplies the randomness so that a clip's samples need not depend on its batch.
+    With `spread`, a clip's rows that have written the same so far divide the next token's
+    probability evenly among them, which covers the likely sentences in fewer samples.
+    Once the share `enough` of a clip's rows have ended, the rest are cut short.
     """
     rows = np.arange(stepper.clips * stepper.copies)
     log_probabilities = np.zeros(len(rows))
@@ -119,12 +145,14 @@ def sample(stepper: Stepper, draws: NDArray[np.float64]) -> list[list[Hypothesis
         weights = np.exp(step[live])
         weights[:, NEVER_WRITTEN] = 0
         cumulative = weights.cumsum(axis=1)
-        thresholds = (draw[live] * cumulative[:, -1]).astype(np.float32)
+        points = _spread(draw, history, stepper.copies) if spread else draw
+        thresholds = (points[live] * cumulative[:, -1]).astype(np.float32)
         tokens = np.full(len(rows), PAD)
         tokens[live] = (cumulative < np.maximum(thresholds, 1e-30)[:, None]).sum(axis=1)
         log_probabilities[live] += step[live, tokens[live]]
         history = np.column_stack([history, tokens])
         ended |= tokens == END
+        ended |= (ended.reshape(stepper.clips, -1).mean(axis=1) >= enough).repeat(stepper.copies)
         if ended.all():
             break
     return _by_clip(history, log_probabilities, stepper.copies, alive=np.ones(len(rows), bool))
@@ -141,6 +169,22 @@ def trace_attention(stepper: Stepper, captions: Sequence[Sequence[int]]) -> list
         steps.append(stepper.attention())
     weights = np.stack(steps, axis=1)
     return [weights[row, : len(caption)] for row, caption in enumerate(captions)]
+
+
+def _rewards(guide: Guide, history: Ids, copies: int) -> Floats:
+    rewards = guide.first_use.repeat(copies, axis=0)
+    np.put_along_axis(rewards, history, guide.later_use[history], axis=1)
+    return rewards
+
+
+def _spread(draws: NDArray[np.float64], history: Ids, copies: int) -> NDArray[np.float64]:
+    alike = defaultdict(list)
+    for row, tokens in enumerate(history.tolist()):
+        alike[row // copies, *tokens].append(row)
+    points = np.empty_like(draws)
+    for rows in alike.values():
+        points[rows] = (np.arange(len(rows)) + draws[rows[0]]) / len(rows)
+    return points
 
 
 def _largest(values: NDArray[np.float64], count: int) -> Ids:
