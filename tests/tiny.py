@@ -47,6 +47,8 @@ SMALL = {
     "best.length_reward": 0,
     "fast.length_reward": 0,
     "hint_width": 0,
+    "forecast_width": 16,
+    "forecast.min_steps": 20,
     "text.max_words": 8,
     "d2.width": 32,
     "d2.heads": 2,

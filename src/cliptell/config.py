@@ -111,6 +111,12 @@ class Profile(Section):
     """Samples whose consensus chooses among the beam; 0 takes its first, as the papers do."""
     specificity: Annotated[float, Field(ge=0)] = 0.0
     """How much that choice favours naming what is rare and likely over plain agreement."""
+    fluency: Annotated[float, Field(ge=0)] = 0.0
+    """How much it favours a sentence that reads well: likely to GPT-2, or else to the decoder."""
+    forecast_share: Share = 0.0
+    """The forecaster's say, against the samples', in which words are expected."""
+    guidance: Annotated[tuple[Annotated[float, Field(ge=0)], ...], Field(max_length=8)] = ()
+    """With samples, a beam search for each: how hard it is pulled towards the expected words."""
 
 
 class ModelConfig(Section):
@@ -122,6 +128,8 @@ class ModelConfig(Section):
     vadd: VaddConfig = VaddConfig()
     hint_width: Annotated[int, Field(ge=0, le=4096)] = 0
     """Dimensions kept of the word vectors behind concept hints; 0 turns hints off."""
+    forecast_width: Annotated[int, Field(ge=0, le=4096)] = 0
+    """Of the forecaster, which builds on the hints; 0 leaves it out."""
     best: Profile = Profile()
     fast: Profile = Profile(frames=4, beam=3)
 
@@ -138,6 +146,10 @@ class ModelConfig(Section):
     @property
     def uses_syntax(self) -> bool:
         return self.architecture == "d2" and self.d2.syntax_aware
+
+    @property
+    def forecasts(self) -> bool:
+        return bool(self.hint_width and self.forecast_width)
 
     @property
     def max_tokens(self) -> int:

@@ -11,6 +11,7 @@ from cliptell.config import ModelConfig
 from cliptell.errors import InputError
 from cliptell.models.base import CaptionModel
 from cliptell.models.d2 import D2
+from cliptell.models.forecaster import Forecaster
 from cliptell.models.vadd import Vadd
 from cliptell.text.vocabulary import Vocabulary
 
@@ -22,6 +23,19 @@ def build_model(
     syntax_weights: Mapping[str, Any],
 ) -> CaptionModel:
     """Newly initialised, but for GPT-2."""
+    model = _build_decoder(config, feature_width, vocabulary, syntax_weights)
+    if model.hints is not None and config.forecasts:
+        # It is frozen while the decoder trains, since it has a stage of its own.
+        model.forecaster = Forecaster(model.hints, config.forecast_width).requires_grad_(False)
+    return model
+
+
+def _build_decoder(
+    config: ModelConfig,
+    feature_width: int,
+    vocabulary: Vocabulary,
+    syntax_weights: Mapping[str, Any],
+) -> CaptionModel:
     if config.architecture == "vadd":
         return Vadd(config, feature_width, len(vocabulary))
     syntax = None

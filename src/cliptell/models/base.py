@@ -9,7 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from cliptell.config import ModelConfig
-from cliptell.models.hints import ConceptHints
+from cliptell.models.forecaster import Forecaster
+from cliptell.models.hints import ConceptHints, gist
 from cliptell.text.vocabulary import PAD
 
 
@@ -101,6 +102,7 @@ class CaptionModel(nn.Module, ABC):
             self.hints = ConceptHints(
                 feature_width, config.hint_width, vocabulary_size, output_width
             )
+        self.forecaster: Forecaster | None = None
 
     def encode(self, features: Tensor, dropout: float = 0.0) -> Memory:
         """From (clips, frames, width). `dropout` hides the same features in all of a clip."""
@@ -110,6 +112,11 @@ class CaptionModel(nn.Module, ABC):
         if dropout:
             features = features * F.dropout(torch.ones_like(features[:, :1]), dropout)
         return Memory(self._encode(features), hints)
+
+    def gist(self, features: Tensor) -> Tensor:
+        """From (clips, frames, width) to what the hints and the forecaster see of each clip."""
+        assert self.standardise is not None
+        return gist(self.standardise(features))
 
     def logits(self, hidden: Tensor, hints: Tensor | None) -> Tensor:
         """`hints` are the memory's, lined up with the rows of `hidden`."""

@@ -4,7 +4,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+from numpy.typing import NDArray
 from tokenizers.decoders import ByteLevel
+
+from cliptell.text.sentences import FUNCTION_WORDS
 
 PAD, START, END, UNKNOWN = range(4)
 MARKERS = ("<pad>", "<start>", "<end>", "<unk>")
@@ -37,6 +41,12 @@ class Vocabulary:
     @cached_property
     def _ids(self) -> dict[str, int]:
         return {token: index for index, token in enumerate(self.tokens)}
+
+    @cached_property
+    def content(self) -> NDArray[np.bool_]:
+        """Which tokens may name something: all but markers, punctuation and function words."""
+        plain = {*MARKERS, *FUNCTION_WORDS, *".,;:!?"}
+        return np.array([token.removeprefix(_SPACE) not in plain for token in self.tokens])
 
     def extended(self, words: Iterable[str], spell: Speller | None = None) -> "Vocabulary":
         """With what `words` need appended, so that existing rows keep their meaning."""

@@ -68,6 +68,13 @@ class TrainingData:
         groups = [Group(clip) for clip in range(len(self.examples))]
         return self._batches(groups, self.recipe.scst.clips_per_batch, rng)
 
+    def frame_count(self, rng: np.random.Generator) -> int:
+        most = self.recipe.encoder.frames
+        if not self.recipe.data.vary_frames:
+            return most
+        # Log-uniform: few frames are cheap, and differ more from each other than many do.
+        return int(math.exp(rng.uniform(math.log(min(1.7, most)), math.log(most + 1))))
+
     def frames(self, group: Group, count: int, seed: Sequence[int]) -> np.ndarray:
         rng = np.random.default_rng([*seed, group.clip])
         if group.clip < len(self.examples):
@@ -105,14 +112,7 @@ class TrainingData:
             for first in range(0, len(groups), pool):
                 groups[first : first + pool] = sorted(groups[first : first + pool], key=_longest)
         starts = rng.permutation(range(0, len(groups), size))
-        return [Batch(groups[first : first + size], self._frame_count(rng)) for first in starts]
-
-    def _frame_count(self, rng: np.random.Generator) -> int:
-        most = self.recipe.encoder.frames
-        if not self.recipe.data.vary_frames:
-            return most
-        # Log-uniform: few frames are cheap, and differ more from each other than many do.
-        return int(math.exp(rng.uniform(math.log(min(1.7, most)), math.log(most + 1))))
+        return [Batch(groups[first : first + size], self.frame_count(rng)) for first in starts]
 
 
 def pad_captions(clips: Sequence[Sequence[Caption]], device: torch.device) -> Captions:

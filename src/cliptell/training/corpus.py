@@ -19,6 +19,9 @@ from cliptell.text.vocabulary import END, MARKERS, START, UNKNOWN, Speller, Voca
 
 _FEWEST_KEPT = 3
 
+Bag = Counter[int]
+"""How many of a clip's captions use each token that may name something."""
+
 
 @dataclass(frozen=True, slots=True)
 class Caption:
@@ -73,6 +76,10 @@ class Tokeniser:
         words = split_words(caption, keep_punctuation=text.keep_punctuation)[: text.max_words]
         tokens = [token for word in words for token in self.tokens_of(word)]
         return (START, *tokens[: self._config.max_tokens - 1], END)
+
+    def bag(self, example: Example) -> Bag:
+        tokens = (token for caption in example.captions for token in set(self.encode(caption)))
+        return Counter(token for token in tokens if self.vocabulary.content[token])
 
     def _rarity(self, examples: Sequence[Example], size: int) -> tuple[float, ...]:
         clips = np.zeros(size)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationError, model_validator
 
-from cliptell.config import Count, Dropout, ModelConfig, Section, first_problem
+from cliptell.config import Count, Dropout, ModelConfig, Section, Share, first_problem
 from cliptell.errors import InputError, UsageError
 
 Rate = Annotated[float, Field(gt=0)]
@@ -46,6 +46,17 @@ class LanguageConfig(Section):
     batch: Count = 32
     max_captions: Annotated[int, Field(ge=1)] | None = None
     """Tune on a random sample of this many."""
+
+
+class ForecastConfig(Section):
+    """Training the forecaster, on all of every clip's captions."""
+
+    epochs: Natural = 8
+    min_steps: Natural = 100
+    learning_rate: Rate = 3e-3
+    clips_per_batch: Count = 256
+    blend: Share = 0.5
+    """The most of another clip that is mixed into each."""
 
 
 class Stage(Section):
@@ -108,6 +119,7 @@ class Recipe(ModelConfig):
     language: LanguageConfig = LanguageConfig()
     train: TrainConfig = TrainConfig()
     scst: ScstConfig = ScstConfig()
+    forecast: ForecastConfig = ForecastConfig()
 
     @model_validator(mode="after")
     def _is_trainable(self) -> Self:

@@ -22,6 +22,7 @@ from cliptell.models.assembly import load_caption_model, own_tensors
 from cliptell.training.card import model_card
 from cliptell.training.checkpoint import Checkpoint, Progress, load_checkpoint
 from cliptell.training.finishing import calibrate, sweep_teacher_share
+from cliptell.training.forecasting import train_forecaster
 from cliptell.training.loop import CHECKPOINT, Loop
 from cliptell.training.material import Inputs, gather
 from cliptell.training.network import Network
@@ -40,6 +41,7 @@ RUN_FOLDER = "run"
 _FREE_ON_RESUME = (
     *("best.", "fast.", "scst.epochs", "train.epochs", "train.max_steps", "train.accumulation"),
     *("train.checkpoint_minutes", "train.gradient_checkpointing", "train.mixed_precision"),
+    "forecast.",
 )
 
 
@@ -105,6 +107,7 @@ def train(
 
         loop = Loop(network, setup.data, validate, checkpoint, out / RUN_FOLDER, accelerator, track)
         loop.run([CrossEntropy(setup.data), SelfCritical(setup.data, vocabulary)])
+        train_forecaster(network, setup.data, setup.bags, vocabulary, track)
 
         config = recipe.model
         dual = config.architecture == "vadd" and config.vadd.dual_stream

@@ -17,7 +17,7 @@ from cliptell.models.base import CaptionModel, Standardise
 from cliptell.text.vocabulary import Vocabulary
 from cliptell.training import concepts as tower
 from cliptell.training.batches import TrainingData
-from cliptell.training.corpus import Caption, Tokeniser, choose_captions
+from cliptell.training.corpus import Bag, Caption, Tokeniser, choose_captions
 from cliptell.training.footage import Footage
 from cliptell.training.language import tune_syntax
 from cliptell.training.network import Network
@@ -46,6 +46,8 @@ class Setup:
     vocabulary: Vocabulary
     syntax_weights: Mapping[str, Any]
     feature_width: int
+    bags: list[Bag]
+    """For the forecaster, if there is one: those of `data`'s clips."""
 
 
 def set_up(
@@ -103,6 +105,7 @@ def set_up(
         vocabulary,
         syntax_weights,
         means.shape[1],
+        list(map(tokeniser.bag, everything)) if recipe.forecasts else [],
     )
 
 
@@ -142,6 +145,8 @@ def _start_from_statistics(
     tokens = [token for clip in captions for caption in clip for token in caption.tokens[1:]]
     counts = torch.tensor(tokens).bincount(minlength=len(model.output.bias)) + 1
     model.output.bias.copy_((counts / counts.sum()).log())
+    if model.forecaster is not None:
+        model.forecaster.output.bias.copy_(model.output.bias)
 
 
 def _inherit(model: CaptionModel, parent: Bundle) -> None:
