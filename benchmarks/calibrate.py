@@ -19,10 +19,11 @@ from PIL import Image
 from tokenizers import Tokenizer
 
 from cliptell.config import PINNED, Pretrained
+from cliptell.cpu import side_by_side
 from cliptell.hub import fetch_file, fetch_json, identify
 from cliptell.runtimes.onnx.balance import CALIBRATIONS
 from cliptell.runtimes.onnx.graph import Graph
-from cliptell.runtimes.onnx.session import Session, side_by_side
+from cliptell.runtimes.onnx.session import Session
 from cliptell.runtimes.onnx.syntax import Gpt
 from cliptell.runtimes.onnx.towers import Tower
 from cliptell.runtimes.onnx.vision import embed_patches

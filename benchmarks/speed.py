@@ -120,9 +120,9 @@ def encoder_efficiency(bundle):
     """A sentence on how near the int8 encoder comes to this machine's best matrix products."""
     import numpy as np
 
-    from cliptell.cpu import available_cores
+    from cliptell.cpu import available_cores, side_by_side
     from cliptell.runtimes.onnx.graph import Graph
-    from cliptell.runtimes.onnx.session import Session, side_by_side
+    from cliptell.runtimes.onnx.session import Session
     from cliptell.runtimes.onnx.towers import Tower
     from cliptell.runtimes.onnx.vision import load_frame_encoder
 

@@ -1,14 +1,16 @@
 """Runs models in PyTorch: on CUDA and MPS, in training, and as the reference for other runtimes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from cliptell.errors import UsageError
 from cliptell.models.base import CaptionModel
 from cliptell.search import Floats, Ids, Stepper
+from cliptell.text.vocabulary import START
 from cliptell.video.clip import Pixels
 
 
@@ -47,6 +49,22 @@ class TorchRuntime:
     def begin(self, features: Floats, copies: int) -> Stepper:
         return TorchStepper(self.model, features, copies)
 
+    @torch.no_grad()
+    def forecast(self, features: Floats) -> Floats | None:
+        model = self.model
+        if model.forecaster is None:
+            return None
+        gists = model.gist(torch.tensor(features, device=model.output.weight.device))
+        return _to_numpy(model.forecaster(gists, model.hints))
+
+    @torch.no_grad()
+    def proofread(self, captions: Sequence[tuple[int, ...]]) -> list[Floats] | None:
+        if (syntax := getattr(self.model, "syntax", None)) is None:
+            return None
+        rows = pad_sequence([torch.tensor((START, *each)) for each in captions], batch_first=True)
+        scores = _to_numpy(syntax.log_probabilities(rows.to(syntax.gpt_ids.device)))
+        return [row[: len(each)] for row, each in zip(scores, captions, strict=True)]
+
 
 class TorchStepper:
     @torch.no_grad()
@@ -54,24 +72,20 @@ class TorchStepper:
         self.clips, self.copies = len(features), copies
         self._model, self._device = model, model.output.weight.device
         self._memory = model.encode(self._tensor(features))
-        self._state = model.start(self._memory, copies)
-        self.syntax_states: list[Tensor] = []
-        """GPT-2's at each step, which scoring a sample would otherwise work out again."""
+        self.state = model.start(self._memory, copies)
 
     @torch.no_grad()
     def advance(self, tokens: Ids, parents: Ids) -> Floats:
-        log_probabilities, self._state = self._model.step(
+        log_probabilities, self.state = self._model.step(
             self._memory,
-            self._state.reordered(self._tensor(parents)),
+            self.state.reordered(self._tensor(parents)),
             self._tensor(tokens).view(self.clips, self.copies),
         )
-        if self._state.syntax_states is not None:
-            self.syntax_states.append(self._state.syntax_states)
         return _to_numpy(log_probabilities.flatten(0, 1))
 
     def attention(self) -> Floats:
-        assert self._state.attention is not None
-        return _to_numpy(self._state.attention)
+        assert self.state.attention is not None
+        return _to_numpy(self.state.attention)
 
     def _tensor(self, array: Floats | Ids) -> Tensor:
         return torch.tensor(np.ascontiguousarray(array), device=self._device)

@@ -1,12 +1,13 @@
 """A cliptell model at work: frames to features, features to a sentence."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 
 from cliptell.bundle import Bundle
 from cliptell.config import ModelConfig, Profile
-from cliptell.cpu import available_cores
+from cliptell.cpu import available_cores, side_by_side
 from cliptell.errors import InputError, UsageError, require_extra
 from cliptell.features import Features, pick_frames
 from cliptell.results import Word
@@ -46,6 +47,8 @@ class TrainedDescriber:
             )
         runtime = _load_runtime(bundle, options)
         self._composer = Composer(runtime, bundle.vocabulary, config.max_tokens, profile)
+        # PyTorch spreads each operator over the cores by itself.
+        self._threads = 1 if options.wants_torch else options.threads or available_cores()
         self._encoder: FrameEncoder | None = None
         if from_video:
             self._encoder = load_frame_encoder(bundle.encoder, options, profile.merge)
@@ -64,7 +67,8 @@ class TrainedDescriber:
         if wrong := {clip.shape[1] for clip in clips} - {width}:
             raise InputError(self.name, f"takes features {width} wide, not {wrong.pop()}")
         features = np.stack([pick_frames(clip, self.sampling.frames) for clip in clips])
-        drafts = self._composer.compose(features)
+        shares = np.array_split(features, min(self._threads, len(features)))
+        drafts = list(chain(*side_by_side(self._composer.compose, shares, self._threads)))
         words: list[tuple[Word, ...]] = [()] * len(clips)
         if explain:
             stepper = self._composer.runtime.begin(features, copies=1)
@@ -99,7 +103,7 @@ def _load_runtime(bundle: Bundle, options: ModelOptions) -> Runtime:
     if not options.wants_torch:
         from cliptell.runtimes.onnx.decoder import OnnxRuntime
 
-        return OnnxRuntime(bundle, options.threads)
+        return OnnxRuntime(bundle)
 
     require_extra("train", "The torch runtime", "torch", "transformers")
     import torch

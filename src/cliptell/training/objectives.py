@@ -12,7 +12,7 @@ from torch import Tensor
 from cliptell.metrics import CiderD
 from cliptell.models.base import CaptionModel
 from cliptell.runtimes.pytorch import TorchStepper
-from cliptell.search import sample
+from cliptell.search import Floats, Ids, sample
 from cliptell.text.vocabulary import START, Vocabulary
 from cliptell.training.batches import Batch, Group, TrainingData, pad_captions
 from cliptell.training.corpus import Caption
@@ -107,7 +107,7 @@ class SelfCritical:
         recipe = self._data.recipe
         shape = recipe.scst.samples, recipe.max_tokens
         draws = [np.random.default_rng([*seed, group.clip, 1]).random(shape) for group in groups]
-        stepper = TorchStepper(model, features.detach().float().cpu().numpy(), shape[0])
+        stepper = _KeepingSyntax(model, features.detach().float().cpu().numpy(), shape[0])
         samples = sample(stepper, np.concatenate(draws))
 
         drawn = [hypothesis for clip in samples for hypothesis in clip]
@@ -124,6 +124,18 @@ class SelfCritical:
             states = torch.cat(stepper.syntax_states, 1).unflatten(0, rewards.shape)
             captions = captions._replace(syntax_states=states)
         return self_critical_loss(model.log_likelihood(model.encode(features), captions), rewards)
+
+
+class _KeepingSyntax(TorchStepper):
+    """Keeps GPT-2's state at each step, which scoring a sample would otherwise work out again."""
+
+    syntax_states: tuple[Tensor, ...] = ()
+
+    def advance(self, tokens: Ids, parents: Ids) -> Floats:
+        log_probabilities = super().advance(tokens, parents)
+        if self.state.syntax_states is not None:
+            self.syntax_states += (self.state.syntax_states,)
+        return log_probabilities
 
 
 def self_critical_loss(log_likelihoods: Tensor, rewards: NDArray[np.float64]) -> Tensor:

@@ -10,6 +10,7 @@ from transformers import GPT2Config, GPT2LMHeadModel
 
 from cliptell.bundle import Manifest, load_bundle, write_bundle
 from cliptell.config import ModelConfig
+from cliptell.cpu import side_by_side
 from cliptell.errors import InputError
 from cliptell.models.assembly import build_model, load_caption_model, own_tensors
 from cliptell.models.base import Captions
@@ -32,9 +33,10 @@ def switches(architecture, *names):
         yield pytest.param({"architecture": architecture, architecture: chosen}, id=label)
 
 
+HINTED = {"hint_width": 5, "forecast_width": 8}
 FULL = [
-    pytest.param({"hint_width": 5, "d2": {"tie_embeddings": True}}, id="d2-hints-tied"),
-    pytest.param({"hint_width": 5, "architecture": "vadd"}, id="vadd-hints"),
+    pytest.param({**HINTED, "d2": {"tie_embeddings": True}}, id="d2-hints-tied"),
+    pytest.param({**HINTED, "architecture": "vadd"}, id="vadd-hints"),
 ]
 VARIANTS = [
     *FULL,
@@ -46,7 +48,7 @@ VARIANTS = [
 ]
 RUNTIMES = {
     "torch": lambda bundle: TorchRuntime(load_caption_model(bundle)),
-    "onnx": lambda bundle: OnnxRuntime(bundle, 2, quantised=False),
+    "onnx": lambda bundle: OnnxRuntime(bundle, quantised=False),
 }
 
 
@@ -106,6 +108,30 @@ def test_float_graphs_match_torch_step_by_step(make_bundle, settings):
                 tokens[[0, 1, 4]], parents[4:] = PAD, [4, 5]
 
 
+@pytest.mark.parametrize("frames", [1, 5])
+@pytest.mark.parametrize("settings", FULL)
+def test_forecasts_match_torch(make_bundle, settings, frames):
+    bundle = make_bundle(settings)
+    expected, actual = (load(bundle).forecast(features(3, frames)) for load in RUNTIMES.values())
+    assert expected.shape == (3, len(VOCABULARY))
+    np.testing.assert_allclose(actual, expected, atol=1e-4)
+
+
+def test_proofreading_matches_torch_and_gives_probabilities(make_bundle):
+    bundle, writable = make_bundle({}), range(END, len(VOCABULARY))
+    captions = [(4, 5, 6, END), (7, END), *((4, token) for token in writable)]
+    expected, actual = (load(bundle).proofread(captions) for load in RUNTIMES.values())
+    assert list(map(len, actual)) == list(map(len, captions))
+    np.testing.assert_allclose(np.concatenate(actual), np.concatenate(expected), atol=1e-4)
+    assert sum(np.exp(each[1]) for each in actual[2:]) == pytest.approx(1, abs=1e-4)
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_a_plain_model_neither_forecasts_nor_proofreads(make_bundle, runtime):
+    runtime = RUNTIMES[runtime](make_bundle({"architecture": "vadd"}))
+    assert runtime.forecast(features(1, 2)) is None and runtime.proofread([(4, END)]) is None
+
+
 @pytest.mark.parametrize("runtime", RUNTIMES)
 @pytest.mark.parametrize("settings", FULL)
 def test_search_scores_equal_teacher_forcing(make_bundle, settings, runtime):
@@ -126,8 +152,10 @@ def test_search_scores_equal_teacher_forcing(make_bundle, settings, runtime):
 @pytest.mark.parametrize("settings", FULL)
 def test_batch_threads_and_kept_prefixes_change_no_bit(make_bundle, monkeypatch, settings, beam):
     bundle, clips = make_bundle(settings), features(7, 5)
-    together = search(OnnxRuntime(bundle, 2), bundle, clips, beam)
-    single = OnnxRuntime(bundle, 1)
+    together = search(OnnxRuntime(bundle), bundle, clips, beam)
+    single = OnnxRuntime(bundle)
+    halves = side_by_side(lambda h: search(single, bundle, h, beam), [clips[:3], clips[3:]], 2)
+    assert halves == [together[:3], together[3:]]
     assert search(single, bundle, clips[::-1], beam) == together[::-1]
     monkeypatch.setattr(syntax, "_TREE_BYTES", 0)
     assert [search(single, bundle, clip[None], beam)[0] for clip in clips] == together
@@ -136,7 +164,7 @@ def test_batch_threads_and_kept_prefixes_change_no_bit(make_bundle, monkeypatch,
 def test_int8_is_close_to_float(make_bundle):
     bundle, start = make_bundle({}), (np.full(3, START), np.arange(3))
     exact, rounded = (
-        OnnxRuntime(bundle, 1, quantised).begin(features(3, 4), 1).advance(*start)
+        OnnxRuntime(bundle, quantised=quantised).begin(features(3, 4), 1).advance(*start)
         for quantised in (False, True)
     )
     assert 0 < np.abs(exact - rounded).max() < 0.1

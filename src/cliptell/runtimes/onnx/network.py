@@ -15,7 +15,7 @@ import numpy as np
 
 from cliptell.config import ModelConfig
 from cliptell.runtimes.onnx.graph import Graph, Value
-from cliptell.runtimes.onnx.layers import Linear, Weights
+from cliptell.runtimes.onnx.layers import ACTIVATIONS, Linear, Weights
 
 
 class Network(ABC):
@@ -24,18 +24,22 @@ class Network(ABC):
         self.weights = weights
 
     def write_encode(self, g: Graph, feature_width: int) -> None:
-        weights = self.weights
-        features = g.input("features", np.float32, "frames", feature_width)
-        if self.config.encoder.standardise:
-            centred = g.LpNormalization(features) - weights["standardise.centre"]
-            features = centred * weights["standardise.scale"]
+        weights, features = self.weights, self._features(g, feature_width)
         tensors = self.encode(features)
         if self.config.hint_width:
-            gist = g.LpNormalization(g.ReduceMean(features, [0]))
-            match = gist @ weights["hints.basis"] @ weights["hints.words"].T
+            match = _gist(features) @ weights["hints.basis"] @ weights["hints.words"].T
             slope, extra_slope, knee = weights["hints.response"]
             tensors["memory.hints"] = match * slope + g.Relu(match - knee) * extra_slope
         g.output(**tensors)
+
+    def write_forecast(self, g: Graph, feature_width: int) -> None:
+        """`models/forecaster.py` is the reference."""
+        weights, gist = self.weights, _gist(self._features(g, feature_width))
+        hidden = ACTIVATIONS["gelu"](self.linear("forecaster.hidden")(gist * feature_width**0.5))
+        place = gist @ weights["hints.basis"] * weights["forecaster.slope"]
+        place = place + self.linear("forecaster.shift")(hidden)
+        own = self.linear("forecaster.output")(self.linear("forecaster.narrow")(hidden))
+        g.output(logits=place @ weights["hints.words"].T + own)
 
     def write_step(self, g: Graph) -> None:
         self._tokens = g.input("tokens", np.int64, "clips", "copies")
@@ -62,6 +66,13 @@ class Network(ABC):
     def linear(self, name: str) -> Linear:
         return Linear(self.weights[f"{name}.weight"].T, self.weights[f"{name}.bias"])
 
+    def _features(self, g: Graph, width: int) -> Value:
+        features = g.input("features", np.float32, "frames", width)
+        if not self.config.encoder.standardise:
+            return features
+        centred = g.LpNormalization(features) - self.weights["standardise.centre"]
+        return centred * self.weights["standardise.scale"]
+
     @property
     def _output_name(self) -> str:
         tied = self.config.architecture == "d2" and self.config.d2.tie_embeddings
@@ -74,3 +85,7 @@ class Network(ABC):
     @abstractmethod
     def step(self, tokens: Value) -> dict[str, Value]:
         """From (rows,) tokens to the outputs. It declares the other inputs that it needs."""
+
+
+def _gist(features: Value) -> Value:
+    return features.graph.LpNormalization(features.graph.ReduceMean(features, [0]))

@@ -1,22 +1,17 @@
-"""Runs graphs: each call on one core, and several calls side by side.
+"""Runs graphs: each call on one core, so that callers can put several side by side.
 
 Whole frames or clips in parallel need no synchronisation between operators, and the arithmetic
 for one of them cannot depend on its companions or on the number of threads.
 """
 
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from numpy.typing import NDArray
 
-from cliptell.cpu import available_cores
 from cliptell.errors import CliptellError
-
-Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
 
 
 class GraphError(CliptellError):
@@ -49,15 +44,3 @@ def _reported() -> Iterator[None]:
         yield
     except Exception as error:  # ONNX Runtime's errors share no narrower base class
         raise GraphError(f"ONNX Runtime: {' '.join(str(error).split())}") from error
-
-
-def side_by_side(
-    work: Callable[[Item], Outcome], items: Iterable[Item], threads: int | None
-) -> list[Outcome]:
-    """`work` for each item, in order. By default, on all the cores that the quota allows."""
-    items = list(items)
-    threads = min(threads or available_cores(), len(items))
-    if threads <= 1:
-        return [work(item) for item in items]
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(work, items))

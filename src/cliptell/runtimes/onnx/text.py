@@ -9,12 +9,13 @@ from pathlib import Path
 import numpy as np
 from tokenizers import Tokenizer
 
+from cliptell.cpu import side_by_side
 from cliptell.errors import InputError, UsageError
 from cliptell.hub import cached, fetch_file, identify
 from cliptell.runtimes.onnx.graph import Graph
 from cliptell.runtimes.onnx.int8 import Floats
 from cliptell.runtimes.onnx.layers import Linear
-from cliptell.runtimes.onnx.session import Session, side_by_side
+from cliptell.runtimes.onnx.session import Session
 from cliptell.runtimes.onnx.towers import Tower
 
 logger = logging.getLogger(__name__)
