@@ -12,6 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from cliptell import Captioner
 from cliptell.bundle import load_bundle
+from cliptell.runtimes.onnx.decoder import OnnxRuntime
 from cliptell.training.journal import Journal, read_log
 from cliptell.video.reader import read_clip
 from tests import tiny
@@ -32,6 +33,15 @@ def describe(model, *clips, **options):
         sampling = captioner.describer.sampling
         videos = [tiny.videos() / f"clip{number}.mp4" for number in clips]
         return captioner.describer.describe([read_clip(video, sampling) for video in videos])
+
+
+def forecast(model, features):
+    """The word that its forecaster expects most."""
+    bundle = load_bundle(model)
+    (logits,) = OnnxRuntime(bundle).forecast(features[None])
+    return bundle.vocabulary.decode(
+        [np.where(bundle.vocabulary.content, logits, -np.inf).argmax()]
+    )[0]
 
 
 @pytest.fixture
@@ -73,6 +83,12 @@ def test_the_log_is_readable_as_jsonl_by_tensorboard_and_as_a_picture(own, out, 
         assert logged == shown != []
     assert Image.open(out / "run/curves.png").width > 1000
     assert "7 clips with 7 captions" in (out / "README.md").read_text(encoding="utf-8")
+
+
+def test_the_forecaster_learns_each_clips_words():
+    model = tiny.trained("vadd")
+    for said, caption in zip(describe(model, *range(7)), CAPTIONS, strict=False):
+        assert forecast(model, said.embeddings) in caption.split()
 
 
 @pytest.mark.parametrize("name", ["d2", "vadd"])

@@ -6,10 +6,12 @@ sampling step also yields a whole distribution for the next token, and counting 
 the one token drawn makes a dozen samples as steady as many more.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cliptell.search import Floats, Hypothesis, Ids, Stepper, sample
 from cliptell.text.vocabulary import END
@@ -20,6 +22,8 @@ _ORDERS = (1, 2, 3, 4)
 _LENGTH_SIGMA = 6.0  # CIDEr-D's
 # A phrase is about as rare as its words together, each step adding a little, up to being unique.
 _RARITY_OF_A_JOIN, _RAREST = 0.6, 8.0
+_ENOUGH_ENDED = 0.8  # the last few samples ramble, and each of their tokens costs a whole step
+_FAINT = 1e-3  # an expected count below which samples tell too little to divide by
 
 
 class Consensus:
@@ -43,6 +47,20 @@ class Consensus:
         positions, copies = zip(*self._places[()], strict=True)
         self.word_counts: Floats = steps[positions, copies].sum(axis=0) / len(samples)
         """(vocabulary,): how often a caption of this clip is expected to use each token."""
+        self._lifts = [1.0] * len(rarity)
+
+    def heed(self, forecast: Floats, content: NDArray[np.bool_], share: float) -> None:
+        """Give the logits of a `forecast` a `share` in how the `content` tokens are expected.
+
+        The samples still say how words join; a phrase becomes likelier as its words do.
+        """
+        sampled = self.word_counts[content]
+        odds = np.exp(forecast[content] - forecast[content].max(initial=-np.inf))
+        counts = self.word_counts.copy()
+        counts[content] = (1 - share) * sampled + share * sampled.sum() * odds / odds.sum()
+        self._lifts = ((counts + _FAINT) / (self.word_counts + _FAINT)).tolist()
+        self.word_counts = counts
+        self._known.clear()
 
     def agreement(self, tokens: Gram) -> float:
         """The expected CIDEr-D of `tokens`, on a scale where 0.5 is "50"."""
@@ -65,7 +83,8 @@ class Consensus:
             if places := self._places.get(gram[:-1]):
                 positions, copies = np.array(places).T
                 shares = self._shares[len(gram)][copies]
-                self._known[gram] = float(self._steps[positions, copies, gram[-1]] @ shares)
+                sampled = float(self._steps[positions, copies, gram[-1]] @ shares)
+                self._known[gram] = sampled * math.prod(self._lifts[token] for token in gram)
         return self._known[gram]
 
     def _weight(self, gram: Gram) -> float:
@@ -80,10 +99,11 @@ class Consensus:
 def survey(stepper: Stepper, max_tokens: int, rarity: Floats) -> list[Consensus]:
     """Sample each clip, with the same draws for all, so that a caption is reproducible."""
     copies, recorder = stepper.copies, _Recorder(stepper)
-    # At every step the draws are spread evenly, which covers the likely openings in few samples.
     rng = np.random.RandomState(0)  # whose stream NumPy promises never to change
     draws = np.stack([(rng.permutation(copies) + 0.5) / copies for _ in range(max_tokens)], axis=1)
-    samples = sample(recorder, np.tile(draws, (stepper.clips, 1)))
+    samples = sample(
+        recorder, np.tile(draws, (stepper.clips, 1)), spread=True, enough=_ENOUGH_ENDED
+    )
     steps = np.stack(recorder.steps)
     return [
         Consensus(drawn, steps[:, clip * copies : (clip + 1) * copies], rarity)

@@ -49,9 +49,16 @@ _LAPTOP: Settings = {
         "tie_embeddings": True,
     },
     "vadd": {"hidden": 192, "embedding": 192, "attention": 128, "dropout": 0.2},
-    "hint_width": 256,
-    "best": {"beam": 12, "length_reward": 0.6, "samples": 32, "specificity": 0.5},
-    "fast": {"beam": 8, "length_reward": 0.6, "samples": 16, "specificity": 0.5},
+    "hint_width": 512,
+    "forecast_width": 512,
+    "best": {
+        **{"beam": 12, "guidance": (0, 1, 2), "length_reward": 0.6},
+        **{"samples": 32, "forecast_share": 0.6, "specificity": 1.5, "fluency": 0.5},
+    },
+    "fast": {
+        **{"merge": 12, "beam": 8, "guidance": (0, 1, 2), "length_reward": 0.6},
+        **{"samples": 16, "forecast_share": 0.6, "specificity": 0.5, "fluency": 0.3},
+    },
     "data": {
         "caption_share": 0.6,
         "consensus_power": 0.5,
@@ -62,7 +69,7 @@ _LAPTOP: Settings = {
     },
     "language": {"epochs": 1, "learning_rate": 2e-3, "max_captions": 2400},
     "train": {
-        "epochs": 4,
+        "epochs": 3,
         "learning_rate": 1.5e-3,
         "schedule": "linear",
         "warmup_steps": 30,
@@ -89,6 +96,7 @@ _FINE_TUNING: Settings = {
         "keep": "last",
         "sweep_teacher_share": False,
     },
+    "forecast": {"learning_rate": 1e-3, "clips_per_batch": 64},
     "scst": {"epochs": 0},
 }
 
@@ -101,7 +109,7 @@ _ABLATION = _combined(
         "vadd": {"hidden": 96, "embedding": 96, "attention": 64},
         "hint_width": 0,
         "best": {"beam": 5, "length_reward": 0.0, "samples": 0},
-        "fast": {"beam": 1, "length_reward": 0.0, "samples": 0},
+        "fast": {"merge": 0, "beam": 1, "length_reward": 0.0, "samples": 0},
         "data": {"caption_share": 0.3, "consensus_power": 0.0},
         "language": {"max_captions": 1200},
         "train": {"epochs": 2, "learning_rate": 3e-3, "identification_weight": 0.0},
@@ -151,7 +159,10 @@ _ABLATIONS: dict[str, Settings] = {
 PRESETS: dict[str, Settings] = {
     "d2": _LAPTOP,
     "vadd": _combined(
-        _LAPTOP, {"architecture": "vadd", "train.epochs": 3, "train.learning_rate": 3e-3}
+        _LAPTOP,
+        {"architecture": "vadd", "hint_width": 384, "train.learning_rate": 3e-3},
+        # Fluency is judged by its own decoder, whose log-probabilities vary less than GPT-2's.
+        {"best.specificity": 1.0, "best.fluency": 1.0, "fast.fluency": 0.5},
     ),
     "d2-paper": _D2_PAPER,
     "vadd-paper": _VADD_PAPER,
