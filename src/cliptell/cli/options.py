@@ -29,7 +29,13 @@ Device = Annotated[
 ]
 Beam = Annotated[
     int | None,
-    Option(min=1, max=64, metavar="N", help="Beam width; 1 is greedy.", rich_help_panel=_PANEL),
+    Option(
+        min=1,
+        max=64,
+        metavar="N",
+        help="Beam width, in place of the profile's.",
+        rich_help_panel=_PANEL,
+    ),
 ]
 Frames = Annotated[
     int | None,
