@@ -56,8 +56,8 @@ _LAPTOP: Settings = {
         **{"samples": 32, "forecast_share": 0.6, "specificity": 1.5, "fluency": 0.5},
     },
     "fast": {
-        **{"merge": 12, "beam": 8, "guidance": (0, 1, 2), "length_reward": 0.6},
-        **{"samples": 16, "forecast_share": 0.6, "specificity": 0.5, "fluency": 0.3},
+        **{"merge": 8, "beam": 12, "guidance": (0, 1.5), "length_reward": 0.6},
+        **{"samples": 16, "forecast_share": 0.6, "specificity": 0.25, "fluency": 0.3},
     },
     "data": {
         "caption_share": 0.6,
