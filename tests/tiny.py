@@ -243,6 +243,9 @@ def trained(name):
     """The folder of a model that knows `videos` by heart, from the preset d2 or vadd."""
     annotations = annotate(home("own.jsonl"), CAPTIONS, ["train"] * 7 + ["val"])
     changes = {"train.min_epoch_steps": 100, "train.clips_per_batch": 7, "hint_width": 8}
+    changes |= {"forecast.min_steps": 200, "forecast.learning_rate": 0.03}
+    # This GPT-2 and this text tower are random, so what they favour is noise.
+    changes |= {"best.fluency": 0, "best.specificity": 0.5}
     changes |= {"data.feature_dropout": 0, "d2.dropout": 0, "vadd.dropout": 0}
     changes |= {"train.learning_rate": 0.01 if name == "d2" else 0.05}
     where = ["--videos", videos(), "--out", out := home(f"trained-{name}")]

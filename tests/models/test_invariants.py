@@ -146,7 +146,7 @@ def test_invariant_07_frozen_parts_stay_frozen_and_all_else_learns(settings):
     for name, module in model.named_modules():
         assert module.training != (name.split(".")[0] == "syntax"), name
     for name, parameter in model.named_parameters():
-        if name.startswith("syntax."):
+        if name.startswith(("syntax.", "forecaster.")):
             assert parameter.grad is None, name
         else:
             assert parameter.grad.abs().max() > 1e-9, name
