@@ -12,7 +12,7 @@ import pytest
 from cliptell import Captioner
 from cliptell.annotations import read_annotations
 from cliptell.bundle import BUNDLED, load_bundle
-from cliptell.features import FeatureFile
+from cliptell.features import FeatureFile, pick_frames
 from cliptell.metrics import CiderD
 from tests.clips import write_video
 
@@ -64,13 +64,14 @@ def test_shuffling_the_clips_collapses_cider(captioner, shared, features):
 
 
 @pytest.mark.hub
-def test_extraction_agrees_with_the_reference_features(captioner, shared, features):
-    folder = shared / "data/msrvtt/train"
-    for clip in ("video1", "video1000"):
-        ours = captioner.caption(folder / f"{clip}.mp4").segments[0].embeddings
-        theirs = features[clip][((np.arange(4) + 0.5) * len(features[clip]) / 4).astype(int)]
-        norms = np.linalg.norm(ours, axis=1) * np.linalg.norm(theirs, axis=1)
-        assert ((ours * theirs).sum(axis=1) / norms).mean() >= 0.995
+@pytest.mark.parametrize(("profile", "cosine"), [("best", 0.995), ("fast", 0.97)])
+def test_extraction_agrees_with_the_reference_features(shared, features, profile, cosine):
+    with Captioner.from_pretrained("vadd", profile=profile, frames=4) as captioner:
+        for clip in ("video1", "video1000"):
+            (segment,) = captioner.caption(shared / f"data/msrvtt/train/{clip}.mp4").segments
+            ours, theirs = segment.embeddings, pick_frames(features[clip], 4)
+            norms = np.linalg.norm(ours, axis=1) * np.linalg.norm(theirs, axis=1)
+            assert ((ours * theirs).sum(axis=1) / norms).mean() >= cosine
 
 
 @pytest.mark.hub
