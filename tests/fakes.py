@@ -36,6 +36,7 @@ class FakeDescriber:
     fingerprint: str = "fake-1"
     sampling: Sampling = field(default_factory=lambda: Sampling(frames=4, size=32))
     embedding_space: tuple[str, str] | None = ("fake/colours", "main")
+    batch: int = 4
     batches: list[int] = field(default_factory=list)
     """The number of clips in each call so far."""
 

@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from cliptell.video.clip import Clip, Span
     from cliptell.video.shots import Shot
 
-_BATCH = 4
-"""Clips a call. More gains little, and keeps finished rows waiting."""
+_SECONDS_TO_JOIN = 0.1
+"""How long a batch waits for one more clip. A lone clip's search leaves all cores but one idle."""
 
 
 class Captioner:
@@ -105,8 +105,7 @@ class Captioner:
         batch: list[tuple[str, Decoded | Result]] = []
         with closing(self._decoders.run(tasks)) as decoded:
             for task, worker in decoded:
-                # A batch is what has been decoded already: the model never waits to fill one.
-                if batch and not worker.ready:
+                if batch and not worker.ready_within(_SECONDS_TO_JOIN):
                     yield from self._flush(batch)
                 try:
                     with closing(worker.collect()) as parts:
@@ -118,7 +117,7 @@ class Captioner:
                     outcome = self._failure(task.path, error.cause)
                 assert not isinstance(outcome, Segment)
                 batch.append((task.path, outcome))
-                if timeline or len(batch) == _BATCH:
+                if timeline or len(batch) == self.describer.batch:
                     yield from self._flush(batch)
             yield from self._flush(batch)
 

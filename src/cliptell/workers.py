@@ -10,6 +10,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 import weakref
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
@@ -24,7 +25,7 @@ from typing import IO, Any
 from cliptell.errors import CliptellError, InputError
 
 _MESSAGES_AHEAD = 8
-_TICK = 0.25
+_TICK, _GLANCE = 0.25, 0.002
 _SECONDS_TO_START = 120
 
 
@@ -58,10 +59,9 @@ class Worker:
         """Submitted and not yet collected."""
         return [task for task, _ in self._tasks]
 
-    @property
-    def ready(self) -> bool:
-        """Whether the oldest task has something to collect."""
-        return self._process is not None and not self._process.messages.empty()
+    def ready_within(self, seconds: float) -> bool:
+        """Whether the oldest task has something to collect, waiting up to `seconds` for it."""
+        return self._process is not None and self._process.speaks_within(seconds)
 
     def start(self) -> None:
         """Start the process, unless it runs, and hand it the tasks that are waiting."""
@@ -150,6 +150,12 @@ class _Process:
         with suppress(OSError):  # If it has died, `receive` will say so.
             self._child.stdin.write(pickle.dumps(request))
             self._child.stdin.flush()
+
+    def speaks_within(self, seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        while self.messages.empty() and time.monotonic() < deadline:
+            time.sleep(_GLANCE)  # A queue cannot be waited on without taking from it.
+        return not self.messages.empty()
 
     def receive(self, patience: float) -> object:
         if not self._started:  # Importing, however slow, is not the file's fault.

@@ -43,5 +43,9 @@ class Describer(Protocol):
     def embedding_space(self) -> tuple[str, str] | None:
         """The Hub name and revision of the encoder behind `Description.embeddings`."""
 
+    @property
+    def batch(self) -> int:
+        """How many clips a call is worth holding finished rows back for."""
+
     def describe(self, clips: Sequence[Clip], *, explain: bool = False) -> list[Description]:
         """One description for each clip, whatever the other clips are."""

@@ -30,6 +30,9 @@ def choose_profile(config: ModelConfig, options: ModelOptions) -> Profile:
 class TrainedDescriber:
     """With `from_video` off, only `describe_features` works, and no frame encoder is loaded."""
 
+    # Each step of a search reads all of GPT-2's weights once, however many clips share it.
+    batch = 8
+
     def __init__(self, bundle: Bundle, options: ModelOptions, *, from_video: bool = True) -> None:
         config, profile = bundle.config, choose_profile(bundle.config, options)
         assert profile.frames is not None

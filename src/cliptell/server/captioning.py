@@ -84,6 +84,7 @@ class _Witness:
         self.fingerprint = model.describer.fingerprint
         self.sampling = model.describer.sampling
         self.embedding_space = model.describer.embedding_space
+        self.batch = model.describer.batch
         self._model = model
         self._order = order
         self._tell = tell

@@ -22,6 +22,7 @@ from cliptell.video.clip import Clip
 
 class EndpointDescriber:
     embedding_space = None
+    batch = 1
 
     def __init__(self, options: ModelOptions, patience: Patience | None = None) -> None:
         if options.model == ModelOptions.model:

@@ -26,6 +26,7 @@ class LocalDescriber:
     """Describes one clip at a time: a clip's frames already make a full batch."""
 
     embedding_space = None
+    batch = 1
 
     def __init__(self, options: ModelOptions, max_tokens: int = question.MAX_NEW_TOKENS) -> None:
         self.name = options.model
