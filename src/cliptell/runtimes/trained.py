@@ -19,6 +19,8 @@ from cliptell.search import Floats, Runtime, trace_attention
 from cliptell.text.sentences import as_sentence
 from cliptell.video.clip import Clip
 
+_FEW_FRAMES = 4
+
 
 def choose_profile(config: ModelConfig, options: ModelOptions) -> Profile:
     """The model's own profile, with what the user overrides and its frames filled in."""
@@ -30,9 +32,6 @@ def choose_profile(config: ModelConfig, options: ModelOptions) -> Profile:
 class TrainedDescriber:
     """With `from_video` off, only `describe_features` works, and no frame encoder is loaded."""
 
-    # Each step of a search reads all of GPT-2's weights once, however many clips share it.
-    batch = 8
-
     def __init__(self, bundle: Bundle, options: ModelOptions, *, from_video: bool = True) -> None:
         config, profile = bundle.config, choose_profile(bundle.config, options)
         assert profile.frames is not None
@@ -41,6 +40,9 @@ class TrainedDescriber:
         self.fingerprint = f"{bundle.digest}/{options.profile}/{profile.frames}/{profile.beam}"
         self.sampling = sampling_for(config.encoder, profile.frames)
         self.embedding_space = None if config.encoder.motion else bundle.encoder.source
+        # Clips that are searched together share each reading of GPT-2's weights. Where the
+        # frames cost far more than the search, that is not worth the memory.
+        self.batch = 8 if profile.frames <= _FEW_FRAMES else 4
         self._bundle = bundle
         self._calibration = bundle.manifest.calibration.get(options.profile)
         if from_video and not config.encoder.name:
