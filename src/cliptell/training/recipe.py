@@ -93,6 +93,8 @@ class TrainConfig(Stage):
     """Parts into which each process cuts its share of a batch, to save memory."""
     mixed_precision: Literal["auto", "no", "bf16", "fp16"] = "auto"
     """Auto is on for CUDA alone."""
+    parent_clips: Natural = 150
+    """In fine-tuning, the clips that the parent counts as; 0 keeps all that was learned."""
     keep: Literal["best", "last"] = "best"
     identification_weight: Amount = 0.0
     """The best checkpoint has the highest validation CIDEr + this * percent identified."""

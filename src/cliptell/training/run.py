@@ -31,6 +31,7 @@ from cliptell.training.processes import in_turn, join_processes
 from cliptell.training.recipe import Recipe, flatten
 from cliptell.training.reporting import Track, quietly
 from cliptell.training.setup import Material, Setup, set_up
+from cliptell.training.tempering import temper
 from cliptell.training.validation import Outcome, Validator
 
 logger = logging.getLogger(__name__)
@@ -41,7 +42,7 @@ RUN_FOLDER = "run"
 _FREE_ON_RESUME = (
     *("best.", "fast.", "scst.epochs", "train.epochs", "train.max_steps", "train.accumulation"),
     *("train.checkpoint_minutes", "train.gradient_checkpointing", "train.mixed_precision"),
-    "forecast.",
+    *("forecast.", "train.parent_clips"),
 )
 
 
@@ -108,6 +109,8 @@ def train(
         loop = Loop(network, setup.data, validate, checkpoint, out / RUN_FOLDER, accelerator, track)
         loop.run([CrossEntropy(setup.data), SelfCritical(setup.data, vocabulary)])
         train_forecaster(network, setup.data, setup.bags, vocabulary, track)
+        if parent:
+            temper(network.model, parent, len(material.training), recipe.train.parent_clips)
 
         config = recipe.model
         dual = config.architecture == "vadd" and config.vadd.dual_stream
