@@ -3,8 +3,9 @@ from types import SimpleNamespace
 import pytest
 import torch
 
+from cliptell.annotations import Example
 from cliptell.models.assembly import own_tensors
-from cliptell.training.tempering import temper
+from cliptell.training.tempering import recurring, temper
 from tests.models.networks import network
 
 
@@ -21,3 +22,14 @@ def test_few_clips_keep_least_of_which_words_are_likely(clips, words, rest):
     assert model.output.bias.tolist() == [words] * len(inherited["output.bias"]) + [1]
     assert model.forecaster.hidden.weight.unique().tolist() == [words]
     assert {tensor.min().item() for tensor in tensors.values()} == {words, rest}
+
+
+def test_a_word_recurs_when_it_is_usual_for_two_clips():
+    captions = [
+        ("A quokka eats.", "The quokka nibles."),
+        ("A quokka hops.", "An animal hops."),
+        ("A numbat digs.",),
+        ("A rat nibles.", "A rat eats.", "A mouse eats."),
+    ]
+    examples = [Example(str(n), str(n), each) for n, each in enumerate(captions)]
+    assert recurring({"quokka", "numbat", "nibles"}, examples) == ["quokka"]

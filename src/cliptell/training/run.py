@@ -31,7 +31,7 @@ from cliptell.training.processes import in_turn, join_processes
 from cliptell.training.recipe import Recipe, flatten
 from cliptell.training.reporting import Track, quietly
 from cliptell.training.setup import Material, Setup, set_up
-from cliptell.training.tempering import temper
+from cliptell.training.tempering import recurring, temper
 from cliptell.training.validation import Outcome, Validator
 
 logger = logging.getLogger(__name__)
@@ -109,7 +109,10 @@ def train(
         loop = Loop(network, setup.data, validate, checkpoint, out / RUN_FOLDER, accelerator, track)
         loop.run([CrossEntropy(setup.data), SelfCritical(setup.data, vocabulary)])
         train_forecaster(network, setup.data, setup.bags, vocabulary, track)
-        if parent:
+        # Tempering would leave new words half learned, and their spelling with them.
+        if taught := recurring(setup.new_words, material.training):
+            logger.info("new words: %s", ", ".join(taught[:10]) + ", ..." * (len(taught) > 10))
+        elif parent:
             temper(network.model, parent, len(material.training), recipe.train.parent_clips)
 
         config = recipe.model

@@ -48,6 +48,8 @@ class Setup:
     feature_width: int
     bags: list[Bag]
     """For the forecaster, if there is one: those of `data`'s clips."""
+    new_words: set[str]
+    """Those that the parent could not spell."""
 
 
 def set_up(
@@ -57,6 +59,8 @@ def set_up(
     data, everything = recipe.data, [*material.training, *material.without_video]
     tokeniser = Tokeniser(recipe, everything, parent.vocabulary if parent else None)
     vocabulary = tokeniser.vocabulary
+    known = len(parent.vocabulary if parent else vocabulary)
+    new_words = {word for word in tokeniser.words if max(tokeniser.tokens_of(word)) >= known}
     captions = [
         *choose_captions(material.training, tokeniser, data.caption_share, data.consensus_power),
         *choose_captions(
@@ -88,7 +92,7 @@ def set_up(
         if recipe.hint_width or material.without_video:
             words = tower.choose_concepts(everything, tokeniser.words)
             if parent and not material.without_video:
-                words = [w for w in words if max(tokeniser.tokens_of(w)) >= len(parent.vocabulary)]
+                words = [word for word in words if word in new_words]
             concepts = tower.embed_words(words, recipe.encoder, track)
             if words:
                 _add_hints(model, concepts, tokeniser, None if parent else means)
@@ -106,6 +110,7 @@ def set_up(
         syntax_weights,
         means.shape[1],
         list(map(tokeniser.bag, everything)) if recipe.forecasts else [],
+        new_words,
     )
 
 

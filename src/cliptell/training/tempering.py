@@ -4,14 +4,28 @@ A few dozen clips teach a style and new words, but also that nothing else is eve
 mistake sits mostly in the weights that say which words are likely, so those go back furthest.
 """
 
+from collections import Counter
+from collections.abc import Sequence
+
 import torch
 
+from cliptell.annotations import Example
 from cliptell.bundle import Bundle
 from cliptell.models.assembly import own_tensors
 from cliptell.models.base import CaptionModel
+from cliptell.text.sentences import split_words
 
 _WORD_WEIGHTS = ("embedding.", "output.", "hints.", "forecaster.")
 _LEAST_OF_THE_REST = 0.5
+
+
+def recurring(words: set[str], examples: Sequence[Example]) -> list[str]:
+    """Those `words` that half of a clip's captions use, for two clips or more: no slip or aside."""
+    clips: Counter[str] = Counter()
+    for example in examples:
+        uses = Counter(w for caption in example.captions for w in words & {*split_words(caption)})
+        clips.update(word for word, count in uses.items() if 2 * count >= len(example.captions))
+    return sorted(word for word, count in clips.items() if count > 1)
 
 
 @torch.no_grad()
