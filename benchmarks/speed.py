@@ -86,7 +86,7 @@ def run_contender(name, options, groups, spare):
     return Outcome(
         report["captions"],
         sum(group[-1] for group in times) / len(report["captions"]),
-        times[0][-1] / len(times[0]),
+        times[-1][-1] / len(times[-1]),
         report["loading"] + times[0][0],
         megabytes,
         report["frames"],
@@ -236,8 +236,9 @@ def parse_arguments():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--data", type=Path, default=Path("../shared/data"))
     parser.add_argument("--model", default="d2", help="a bundled name or a folder")
-    parser.add_argument("--clips", type=int, default=16, help="the peer's included")
-    parser.add_argument("--peer-clips", type=int, default=2)
+    parser.add_argument("--clips", type=int, default=24, help="the peer's included")
+    # Fewer than one batch of ours would time how the pipeline fills, not how it runs.
+    parser.add_argument("--peer-clips", type=int, default=8)
     parser.add_argument(
         "--peers",
         nargs="*",
@@ -278,7 +279,8 @@ def main():
     ours = {"best": {"profile": "best"}, "fast": {"profile": "fast"}, "torch": {"runtime": "torch"}}
     for name, options in ours.items():
         options = {"model": arguments.model, "device": "cpu", **options}
-        outcomes[name] = run_contender(name, options, [typical, rest], spare)
+        # The first group also pays for starting the other decoders, which the peer's pace hides.
+        outcomes[name] = run_contender(name, options, [rest, typical], spare)
         # This comes second, when whatever the first use prepares is cached.
         command = ["caption", typical[0], *(f"--{key}={value}" for key, value in options.items())]
         outcomes[name].first_caption, start_megabytes[name] = run_command(command, arguments.starts)
