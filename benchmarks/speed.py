@@ -216,10 +216,8 @@ def plot(path, outcomes, quality, counts):
         point = outcome.seconds, quality[name]
         axes.scatter(*point, color="#b4501e" if name.startswith("peer") else "#1f5fa8", zorder=3)
         label = f"{name.replace('peer', 'SmolVLM2')}\n({counts[name]})"
-        above = (
-            {"xytext": (0, 7), "va": "bottom"} if index % 2 else {"xytext": (0, -7), "va": "top"}
-        )
-        axes.annotate(label, point, textcoords="offset points", ha="center", size=7.5, **above)
+        side = {"xytext": (0, -7), "va": "top"} if index % 2 else {"xytext": (0, 7), "va": "bottom"}
+        axes.annotate(label, point, textcoords="offset points", ha="center", size=7.5, **side)
     top = max(quality.values())
     axes.set(xscale="log", xlabel="Seconds a clip, decoding included", ylabel="CIDEr")
     axes.set_ylim(-0.2 * top, 1.25 * top + 1)
