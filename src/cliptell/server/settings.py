@@ -13,7 +13,7 @@ class Settings:
     max_upload_mb: float = 1000
     queue_size: int = 32
     """Videos held at once, whether uploading, waiting or running."""
-    concurrency: int = 4
+    concurrency: int = 8
     """Videos running at once. They decode side by side and take turns at the model."""
     decode_timeout: float | None = None
     """Seconds; by default it grows with the file."""
