@@ -18,8 +18,8 @@ from cliptell.errors import InputError
 from cliptell.features import Features
 from cliptell.hub import cache_dir, fetch_json, identify
 from cliptell.models.hints import ConceptHints
-from cliptell.text.sentences import FUNCTION_WORDS, split_words
-from cliptell.training.corpus import Tokeniser
+from cliptell.text.sentences import FUNCTION_WORDS
+from cliptell.training.corpus import Tokeniser, word_uses
 from cliptell.training.reporting import Track
 
 _MOST_CONCEPTS = 4000
@@ -48,7 +48,7 @@ def choose_concepts(examples: Sequence[Example], known: Sequence[str]) -> list[s
     agreed: Counter[str] = Counter()
     for example in examples:
         needed = 2 if len(example.captions) > 3 else 1
-        agreed.update(word for word, count in _uses(example).items() if count >= needed)
+        agreed.update(word for word, count in word_uses(example).items() if count >= needed)
     words = [w for w in known if agreed[w] and w.isalpha() and w not in FUNCTION_WORDS and w[1:]]
     return sorted(words, key=lambda word: (-agreed[word], word))[:_MOST_CONCEPTS]
 
@@ -130,7 +130,7 @@ class Imagination:
         """`means` holds the mean unit frame of each of `paired`."""
         centre = means.mean(0)
         columns = {word: column for column, word in enumerate(concepts.words)}
-        spread = Counter(word for example in (*paired, *unseen) for word in _uses(example))
+        spread = Counter(word for example in (*paired, *unseen) for word in word_uses(example))
         total = len(paired) + len(unseen) + 1
         rarity = torch.tensor([total / (spread[word] + 1) for word in columns]).log().sqrt()
         vectors = concepts.vectors - concepts.vectors.mean(0)
@@ -138,7 +138,7 @@ class Imagination:
         def bags(examples: Sequence[Example]) -> Tensor:
             counts = np.zeros((len(examples), len(columns)), np.float32)
             for row, example in enumerate(examples):
-                for word, count in _uses(example).items():
+                for word, count in word_uses(example).items():
                     if word in columns:
                         counts[row, columns[word]] = count
             return F.normalize(torch.from_numpy(counts) ** 0.7 * rarity, dim=-1)
@@ -172,8 +172,3 @@ class Imagination:
         direction = self._predictions[clip] + np.float32(noise) * error
         direction *= np.linalg.norm(mean - self._centre) / np.linalg.norm(direction)
         return self._centre + direction + (frames - mean)
-
-
-def _uses(example: Example) -> Counter[str]:
-    """How many of the clip's captions use each word."""
-    return Counter(word for caption in example.captions for word in set(split_words(caption)))

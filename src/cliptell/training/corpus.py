@@ -139,3 +139,8 @@ def _agreement(examples: Sequence[Example]) -> Iterable[np.ndarray]:
         scores = cider.score_many([clip] * len(example.captions), example.captions)
         own = np.array([min(len(split_words(text)), 4) * 2.5 for text in example.captions])
         yield np.maximum(scores * len(others) - own, 0) / max(len(others) - 1, 1)
+
+
+def word_uses(example: Example) -> Counter[str]:
+    """How many of the clip's captions use each word."""
+    return Counter(word for caption in example.captions for word in set(split_words(caption)))

@@ -13,7 +13,7 @@ from cliptell.annotations import Example
 from cliptell.bundle import Bundle
 from cliptell.models.assembly import own_tensors
 from cliptell.models.base import CaptionModel
-from cliptell.text.sentences import split_words
+from cliptell.training.corpus import word_uses
 
 _WORD_WEIGHTS = ("embedding.", "output.", "hints.", "forecaster.")
 _LEAST_OF_THE_REST = 0.5
@@ -23,8 +23,8 @@ def recurring(words: set[str], examples: Sequence[Example]) -> list[str]:
     """Those `words` that half of a clip's captions use, for two clips or more: no slip or aside."""
     clips: Counter[str] = Counter()
     for example in examples:
-        uses = Counter(w for caption in example.captions for w in words & {*split_words(caption)})
-        clips.update(word for word, count in uses.items() if 2 * count >= len(example.captions))
+        uses = word_uses(example)
+        clips.update(w for w in words & uses.keys() if 2 * uses[w] >= len(example.captions))
     return sorted(word for word, count in clips.items() if count > 1)
 
 
