@@ -20,13 +20,13 @@ from tokenizers import Tokenizer
 
 from cliptell.config import PINNED, Pretrained
 from cliptell.cpu import side_by_side
-from cliptell.hub import fetch_file, fetch_json, identify
-from cliptell.runtimes.onnx.balance import CALIBRATIONS
-from cliptell.runtimes.onnx.graph import Graph
-from cliptell.runtimes.onnx.session import Session
-from cliptell.runtimes.onnx.syntax import Gpt
-from cliptell.runtimes.onnx.towers import Tower
-from cliptell.runtimes.onnx.vision import embed_patches
+from cliptell.onnx.balance import CALIBRATIONS
+from cliptell.onnx.graph import Graph
+from cliptell.onnx.session import Session
+from cliptell.onnx.syntax import Gpt
+from cliptell.onnx.towers import Tower
+from cliptell.onnx.vision import embed_patches
+from cliptell.storage.hub import fetch_file, fetch_json, identify
 
 
 def write_probe(x, blocks, mask=None):

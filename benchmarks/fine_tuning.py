@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from cliptell.annotations import Dataset, read_annotations
-from cliptell.hub import cache_dir
+from cliptell.storage.cache import cache_dir
 
 TRAINING_CLIPS = 50
 TARGET_MINUTES = 10

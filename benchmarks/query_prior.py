@@ -11,9 +11,9 @@ import numpy as np
 from safetensors.numpy import save_file
 
 from cliptell.annotations import read_annotations
+from cliptell.archive.search.frame_scores import PRIOR, unit
 from cliptell.config import PINNED
-from cliptell.moments.pictures import PRIOR, unit
-from cliptell.runtimes.onnx.text import load_text_encoder
+from cliptell.onnx.text import load_text_encoder
 
 ENCODER = "google/siglip-base-patch16-224"
 

@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 
 from cliptell.annotations import read_annotations
-from cliptell.moments.archive import Archive, combine
-from cliptell.runtimes.onnx.text import load_text_encoder
+from cliptell.archive.search.ranking import Archive, combine
+from cliptell.onnx.text import load_text_encoder
 
 TARGET = 68  # percent in the first five
 

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import torch
 
+from cliptell.generation.decoding import SearchOptions, beam_search
 from cliptell.models.assembly import build_model
 from cliptell.models.base import Captions
-from cliptell.runtimes.pytorch import TorchRuntime
-from cliptell.search import SearchOptions, beam_search
+from cliptell.models.runtime import TorchRuntime
 from cliptell.text.vocabulary import END, MARKERS, PAD, START, Vocabulary
 from cliptell.training.presets import preset
 

@@ -121,10 +121,10 @@ def encoder_efficiency(bundle):
     import numpy as np
 
     from cliptell.cpu import available_cores, side_by_side
-    from cliptell.runtimes.onnx.graph import Graph
-    from cliptell.runtimes.onnx.session import Session
-    from cliptell.runtimes.onnx.towers import Tower
-    from cliptell.runtimes.onnx.vision import load_frame_encoder
+    from cliptell.onnx.graph import Graph
+    from cliptell.onnx.session import Session
+    from cliptell.onnx.towers import Tower
+    from cliptell.onnx.vision import load_frame_encoder
 
     cores, rng, side = available_cores(), np.random.default_rng(0), 1536
 
@@ -266,7 +266,7 @@ def parse_arguments():
 def main():
     arguments, given = parse_arguments()
 
-    from cliptell.bundle import BUNDLED, load_bundle
+    from cliptell.storage.model_folder import BUNDLED, load_bundle
 
     model = Path(arguments.model)
     bundle = load_bundle(model if model.is_dir() else BUNDLED / model)

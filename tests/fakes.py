@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import av
 import numpy as np
 
+from cliptell.describers.protocols import Description
 from cliptell.results import Word
-from cliptell.runtimes.protocols import Description
 from cliptell.video.clip import Sampling
 
 COLOURS = {

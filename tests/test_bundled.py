@@ -11,9 +11,9 @@ import pytest
 
 from cliptell import Captioner
 from cliptell.annotations import read_annotations
-from cliptell.bundle import BUNDLED, load_bundle
-from cliptell.features import FeatureFile, pick_frames
 from cliptell.metrics import CiderD
+from cliptell.storage.features import FeatureFile, pick_frames
+from cliptell.storage.model_folder import BUNDLED, load_bundle
 from tests.clips import write_video
 
 SENTENCE = re.compile(r"[A-Z0-9][a-z0-9' ]+\.")

@@ -10,9 +10,9 @@ import psutil
 import pytest
 
 from cliptell import Captioner, Result, Segment
-from cliptell.decoding import Decoders, decoding_task
+from cliptell.describers.protocols import Description
 from cliptell.errors import InputError, UsageError
-from cliptell.runtimes.protocols import Description
+from cliptell.video.pool import Decoders, decoding_task
 from tests.fakes import FakeDescriber, caption_of, write_colours
 
 COLOURS = ("red", "green", "blue")

@@ -4,8 +4,8 @@ from itertools import count
 import numpy as np
 import pytest
 
+from cliptell.describers.protocols import Description
 from cliptell.results import Word
-from cliptell.runtimes.protocols import Description
 from cliptell.timeline import DescriptionError, caption_shots
 from cliptell.video.clip import Clip, Sampling
 from cliptell.video.shots import Shot, read_shots

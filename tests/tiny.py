@@ -117,7 +117,7 @@ def gpt():
 
 @cache
 def encoder(kind="SiglipModel"):
-    from tests.runtimes.onnx.test_encoders import save_model
+    from tests.onnx.test_encoders import save_model
 
     save_model(folder := home(kind), kind)
     return str(folder)

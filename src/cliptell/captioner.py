@@ -7,14 +7,14 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from typing import TYPE_CHECKING, Self
 
-from cliptell.decoding import Decoded, Decoders, decoding_task
+from cliptell.describers.options import ModelOptions
 from cliptell.errors import InputError, UsageError
 from cliptell.results import Result, Segment
-from cliptell.runtimes.options import ModelOptions
-from cliptell.writers import main_caption
+from cliptell.storage.writers import main_caption
+from cliptell.video.pool import Decoded, Decoders, decoding_task
 
 if TYPE_CHECKING:
-    from cliptell.runtimes.protocols import Describer, Description
+    from cliptell.describers.protocols import Describer, Description
     from cliptell.video.clip import Clip, Span
     from cliptell.video.shots import Shot
 
@@ -49,7 +49,7 @@ class Captioner:
         timeout: float | None = None,
     ) -> Self:
         """Load a bundled model, a folder or a Hub id. The options are the command line's."""
-        from cliptell.runtimes.loading import load_describer
+        from cliptell.describers.loading import load_describer
 
         options = ModelOptions(
             model=os.fspath(model),
@@ -160,9 +160,12 @@ class Captioner:
         return results
 
     def _describe(self, items: list[Decoded], explain: bool = False) -> list[Description]:
-        clips = [item.clip for item in items if not item.known]
+        from cliptell.describers.protocols import Description
+        from cliptell.timeline import blank_caption
+
+        clips = [item.clip for item in items if not item.blank]
         said = iter(self.describer.describe(clips, explain=explain) if clips else ())
-        return [item.known or next(said) for item in items]
+        return [Description(blank_caption(i.blank)) if i.blank else next(said) for i in items]
 
     def _result(self, file: str, clip: Clip, said: Description) -> Result:
         if said.error:

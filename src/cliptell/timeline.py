@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from cliptell.describers.protocols import Describer, Description
 from cliptell.errors import CliptellError
 from cliptell.results import Segment
-from cliptell.runtimes.protocols import Describer, Description
 from cliptell.video.shots import Shot
 
 _BATCH = 4  # shots described at once; more would only delay the first cue

@@ -6,8 +6,8 @@ from cliptell.annotations import read_predictions
 from cliptell.errors import InputError
 from cliptell.evaluation.predictions import load_predictions
 from cliptell.results import Result, Segment
+from cliptell.storage.writers import write
 from cliptell.timeline import blank_caption
-from cliptell.writers import write
 from tests.annotations.samples import jsonl, read, save
 
 TIMELINE = (

@@ -1,6 +1,6 @@
 import re
 
-from cliptell.bundle import load_bundle
+from cliptell.storage.model_folder import load_bundle
 from cliptell.training import ablations
 from cliptell.training.journal import read_log
 from tests import tiny

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from cliptell.explanation import draw_explanation
+from cliptell.evaluation.explanation import draw_explanation
 from cliptell.results import Segment, Word
 from tests import tiny
 from tests.clips import solid, write_video

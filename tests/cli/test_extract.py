@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from cliptell.bundle import load_bundle
-from cliptell.features import FeatureFile
-from cliptell.runtimes.options import ModelOptions
-from cliptell.runtimes.trained import TrainedDescriber
+from cliptell.describers.options import ModelOptions
+from cliptell.describers.trained import TrainedDescriber
+from cliptell.storage.features import FeatureFile
+from cliptell.storage.model_folder import load_bundle
 from cliptell.training.extraction import Extractor
 from cliptell.video.reader import read_clip
 from tests import tiny

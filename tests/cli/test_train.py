@@ -11,8 +11,8 @@ from safetensors.numpy import load_file, save_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from cliptell import Captioner
-from cliptell.bundle import load_bundle
-from cliptell.runtimes.onnx.decoder import OnnxRuntime
+from cliptell.onnx.decoder import OnnxRuntime
+from cliptell.storage.model_folder import load_bundle
 from cliptell.training.journal import Journal, read_log
 from cliptell.video.reader import read_clip
 from tests import tiny

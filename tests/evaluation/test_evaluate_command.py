@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from cliptell.features import write_features
-from cliptell.runtimes import loading
-from cliptell.runtimes.protocols import Description
+from cliptell.describers import loading
+from cliptell.describers.protocols import Description
+from cliptell.storage.features import write_features
 from tests.fakes import COLOURS, FakeDescriber, caption_of, write_colours
 
 CLIPS = {"red": "test", "green": "test", "blue": "test", "cyan": "val", "white": "train"}

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from cliptell import writers
 from cliptell.metrics import score
 from cliptell.results import Result, Segment
+from cliptell.storage import writers
 from tests.metrics.corpus import CAPTIONS, REFERENCES
 
 SPLITS = {"bike": "test", "cafe": "test", "dog": "test", "onion": "train", "piano": "val"}

@@ -8,7 +8,7 @@ from cliptell.models.assembly import build_model, own_tensors
 from cliptell.models.base import Captions
 from cliptell.text.vocabulary import END, MARKERS, PAD, START
 from tests import tiny
-from tests.runtimes.onnx.test_decoder import D2, FULL, VADD, VOCABULARY, WIDTH, switches
+from tests.onnx.test_decoder import D2, FULL, VADD, VOCABULARY, WIDTH, switches
 
 FRAMES = 4
 D2_SWITCHES = list(switches("d2", "residual_attention", "temporal_attention", "syntax_aware"))

@@ -11,7 +11,7 @@ from cliptell.config import EncoderConfig
 from cliptell.errors import InputError
 from cliptell.models.backbones import ImageBackbone, MotionBackbone, feature_width
 from tests import tiny
-from tests.runtimes.onnx.test_encoders import MEAN, MODELS, SPREAD, frames
+from tests.onnx.test_encoders import MEAN, MODELS, SPREAD, frames
 
 FAMILIES = ["VideoMAE", "Timesformer", "Vivit"]
 

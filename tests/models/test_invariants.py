@@ -10,13 +10,13 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from cliptell.bundle import Manifest, load_bundle, write_bundle
 from cliptell.config import D2Config
+from cliptell.generation.decoding import NEVER_WRITTEN, SearchOptions, beam_search
 from cliptell.models.assembly import build_model, load_caption_model, own_tensors
 from cliptell.models.base import Captions
+from cliptell.models.runtime import TorchRuntime
 from cliptell.models.temporal import TemporalBlock
-from cliptell.runtimes.pytorch import TorchRuntime
-from cliptell.search import NEVER_WRITTEN, SearchOptions, beam_search
+from cliptell.storage.model_folder import Manifest, load_bundle, write_bundle
 from cliptell.text.vocabulary import END, MARKERS, PAD, START, Vocabulary
 from tests.models.networks import (
     D2_SWITCHES,

@@ -7,9 +7,9 @@ from torch.testing import assert_close
 
 from cliptell.config import SyntaxConfig
 from cliptell.errors import InputError
+from cliptell.generation.decoding import SearchOptions, beam_search
+from cliptell.models.runtime import TorchRuntime
 from cliptell.models.syntax import SyntaxModel, load_gpt
-from cliptell.runtimes.pytorch import TorchRuntime
-from cliptell.search import SearchOptions, beam_search
 from cliptell.text.vocabulary import END, START
 from cliptell.training import language, syntax_states
 from cliptell.training.recipe import LanguageConfig

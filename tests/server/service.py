@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import httpx
 
-from cliptell.server.run import Server, bind
+from cliptell.server.process import Server, bind
 from cliptell.server.settings import Settings
 from tests.fakes import FakeDescriber
 

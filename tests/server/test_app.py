@@ -5,8 +5,9 @@ from typing import get_args
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from cliptell import __version__, writers
+from cliptell import __version__
 from cliptell.server import schemas
+from cliptell.storage import writers
 
 
 def test_health(service):

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import pytest
 
-from cliptell import writers
 from cliptell.captioner import Captioner
-from cliptell.decoding import decoding_task
-from cliptell.runtimes.protocols import Description
+from cliptell.describers.protocols import Description
 from cliptell.server.schemas import MEDIA_TYPES
-from cliptell.workers import Task
+from cliptell.storage import writers
+from cliptell.video.pool import decoding_task
+from cliptell.video.workers import Task
 from tests.fakes import FakeDescriber, caption_of, write_colours
 from tests.server.service import serving
 
@@ -97,7 +97,7 @@ def test_a_failing_decoder_costs_one_request(fault, cause, red, monkeypatch, upl
 
     monkeypatch.setattr("cliptell.captioner.decoding_task", task)
     monkeypatch.setattr(
-        "cliptell.workers._default_timeout",
+        "cliptell.video.workers._default_timeout",
         lambda path: 0.5 if fault is stall and path.endswith(".bad") else 120,
     )
     with serving(concurrency=1) as service:

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import pytest
 
-from cliptell import writers
 from cliptell.annotations import read_annotations
+from cliptell.describers.protocols import Description
 from cliptell.results import Result, Word
-from cliptell.runtimes.protocols import Description
+from cliptell.storage import writers
 from tests.clips import scene, write_video
 from tests.fakes import FakeDescriber, caption_of
 from tests.server.service import PATIENCE, GatedDescriber, serving, wait_until

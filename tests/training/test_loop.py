@@ -4,7 +4,7 @@ import torch
 from accelerate.state import AcceleratorState
 from torch.testing import assert_close
 
-from cliptell.bundle import load_bundle
+from cliptell.storage.model_folder import load_bundle
 from cliptell.training.loop import learning_rate
 from cliptell.training.presets import preset
 from cliptell.training.recipe import Stage

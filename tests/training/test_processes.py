@@ -10,7 +10,7 @@ from functools import cache
 import pytest
 from torch.testing import assert_close
 
-from cliptell.bundle import load_bundle
+from cliptell.storage.model_folder import load_bundle
 from tests import tiny
 from tests.training import ranks
 from tests.training.runs import NO_DROPOUT, checkpoint, log

@@ -12,8 +12,8 @@ from filelock import FileLock
 from safetensors import SafetensorError
 from safetensors.torch import save_file
 
-from cliptell.bundle import load_bundle
 from cliptell.errors import CliptellError, InputError, Interrupted, UsageError
+from cliptell.storage.model_folder import load_bundle
 from cliptell.training import checkpoint as checkpoints
 from cliptell.training.objectives import CrossEntropy
 from tests import tiny

@@ -4,8 +4,8 @@ import torch
 from torch.testing import assert_close
 
 from cliptell.errors import UsageError
-from cliptell.runtimes.pytorch import TorchRuntime
-from cliptell.search import Hypothesis, sample
+from cliptell.generation.decoding import Hypothesis, sample
+from cliptell.models.runtime import TorchRuntime
 from cliptell.text.vocabulary import END, START
 from cliptell.training import objectives
 from cliptell.training.batches import pad_captions

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from cliptell import atomic
 from cliptell.annotations.columns import SPLITS, split_named
 from cliptell.errors import UsageError
+from cliptell.storage import atomic
 
 VERSION_KEY = "cliptell_annotations"
 VERSION = 1

@@ -11,7 +11,7 @@ from cliptell.annotations.entries import Entry
 from cliptell.annotations.names import counted
 from cliptell.annotations.sources import UnreadableError
 from cliptell.errors import InputError
-from cliptell.video.files import find_videos
+from cliptell.video.discover import find_videos
 
 logger = logging.getLogger(__name__)
 

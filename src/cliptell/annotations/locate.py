@@ -12,7 +12,7 @@ from cliptell.annotations.cells import visible
 from cliptell.annotations.dataset import Dataset
 from cliptell.annotations.names import Name, counted
 from cliptell.errors import InputError
-from cliptell.video.files import VIDEO_SUFFIXES, find_videos
+from cliptell.video.discover import VIDEO_SUFFIXES, find_videos
 
 logger = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from cliptell.video.files import IMAGE_SUFFIXES, VIDEO_SUFFIXES
+from cliptell.video.discover import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 
 
 class Name(NamedTuple):

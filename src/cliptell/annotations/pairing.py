@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from cliptell.annotations.dataset import Dataset
 from cliptell.annotations.names import Name
-from cliptell.video.files import IMAGE_SUFFIXES
+from cliptell.video.discover import IMAGE_SUFFIXES
 
 _Fit = tuple[int, bool, bool, bool]
 

@@ -9,8 +9,8 @@ from typer import Option
 from cliptell.cli import options
 from cliptell.cli.terminal import tracking
 from cliptell.cli.train import Annotations, Assignments, Features, Videos, require_training
+from cliptell.describers.options import ModelOptions
 from cliptell.errors import UsageError
-from cliptell.runtimes.options import ModelOptions
 
 
 def ablate(

@@ -12,8 +12,8 @@ from typer import Argument, Option
 from typer.core import TyperCommand
 
 from cliptell.cli import options as shared
+from cliptell.describers.options import ModelOptions
 from cliptell.errors import UsageError
-from cliptell.runtimes.options import ModelOptions
 
 _OUTPUT = "Output"
 _ARCHIVES = "Archives"
@@ -144,8 +144,8 @@ def caption(
     ] = None,
 ) -> None:
     """Say what happens in videos and images."""
-    from cliptell.batch.inputs import Shard, read_list
-    from cliptell.batch.run import Job, run
+    from cliptell.archive.inputs import Shard, read_list
+    from cliptell.archive.run import Job, run
     from cliptell.cli.reporting import Reporter
 
     if output and output.endswith(("/", os.sep)):

@@ -13,8 +13,8 @@ from typer import Argument, Exit, Option
 from cliptell.cli import options
 from cliptell.cli.score import IdfFrom, IdfSplit, Json, Meteor, PerClip
 from cliptell.cli.terminal import progress_bars, say, warn
+from cliptell.describers.options import ModelOptions
 from cliptell.errors import InputError, UsageError
-from cliptell.runtimes.options import ModelOptions
 
 if TYPE_CHECKING:
     from cliptell.annotations import Example
@@ -66,10 +66,10 @@ def evaluate(
     """Caption annotated clips with a model, and score it."""
     from cliptell.annotations import locate_videos, read_annotations
     from cliptell.captioner import Captioner
+    from cliptell.describers import loading
     from cliptell.evaluation import captioning, clips, files, summary
     from cliptell.evaluation.report import write_report
-    from cliptell.features import FeatureFile
-    from cliptell.runtimes import loading
+    from cliptell.storage.features import FeatureFile
 
     if not (videos or features):
         raise UsageError("say where the clips are, with --videos DIR or --features FILE")

@@ -8,8 +8,8 @@ from typer import Argument, Option
 
 from cliptell.cli import options
 from cliptell.cli.terminal import say, warn
+from cliptell.describers.options import ModelOptions
 from cliptell.errors import UsageError
-from cliptell.runtimes.options import ModelOptions
 
 
 def explain(
@@ -24,10 +24,10 @@ def explain(
     frames: options.Frames = None,
 ) -> None:
     """Show which frames each word looked at, and how far it leaned on video or on syntax."""
-    from cliptell.atomic import replacing
     from cliptell.captioner import Captioner
-    from cliptell.explanation import THUMBNAIL_SIZE, draw_explanation
-    from cliptell.runtimes.loading import find_bundle
+    from cliptell.describers.loading import find_bundle
+    from cliptell.evaluation.explanation import THUMBNAIL_SIZE, draw_explanation
+    from cliptell.storage.atomic import replacing
     from cliptell.video.reader import read_clip
 
     if output and (output.suffix.lower() != ".png" or output.resolve() == video.resolve()):

@@ -12,11 +12,11 @@ from typer import Argument, Exit, Option
 from cliptell.cli import options
 from cliptell.cli.terminal import say, tracking
 from cliptell.cli.train import Assignments
+from cliptell.describers.options import ModelOptions
 from cliptell.errors import InputError, UsageError
-from cliptell.runtimes.options import ModelOptions
 
 if TYPE_CHECKING:
-    from cliptell.features import Features
+    from cliptell.storage.features import Features
 
 
 def extract(
@@ -33,8 +33,8 @@ def extract(
     threads: options.Threads = None,
 ) -> None:
     """Store frame features for training, by each file's stem."""
-    from cliptell.batch.inputs import find_inputs
-    from cliptell.features import FeatureFile, provenance, write_features
+    from cliptell.archive.inputs import find_inputs
+    from cliptell.storage.features import FeatureFile, provenance, write_features
     from cliptell.training import presets
     from cliptell.training.extraction import Extractor, read_extracted
     from cliptell.training.recipe import parse_assignments

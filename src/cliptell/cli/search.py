@@ -27,8 +27,8 @@ def search(
     import sys
     from dataclasses import asdict
 
-    from cliptell.moments.archive import Archive
-    from cliptell.writers import one_line, shown, timestamp
+    from cliptell.archive.search.ranking import Archive
+    from cliptell.storage.writers import one_line, shown, timestamp
 
     if not any(character.isalnum() for character in query):
         raise UsageError('the query has no words; try something like "a dog in the snow"')

@@ -5,8 +5,8 @@ from typing import Annotated
 from typer import Option
 
 from cliptell.cli import options
+from cliptell.describers.options import ModelOptions
 from cliptell.errors import require_extra
-from cliptell.runtimes.options import ModelOptions
 from cliptell.server.settings import Settings
 
 _LIMITS = "Limits"
@@ -68,8 +68,8 @@ def serve(
     require_extra(
         "serve", "cliptell serve", "fastapi", "prometheus_client", "python_multipart", "uvicorn"
     )
-    from cliptell.runtimes.loading import load_describer
-    from cliptell.server.run import run
+    from cliptell.describers.loading import load_describer
+    from cliptell.server.process import run
 
     settings = Settings(
         host=host,

@@ -57,8 +57,8 @@ def train(
     """Train a model, or teach an existing one your own footage."""
     if preset and start_from:
         raise UsageError("give --preset or --from, not both")
-    from cliptell.runtimes.loading import BUNDLED_MODELS, load_trained
-    from cliptell.runtimes.options import ModelOptions
+    from cliptell.describers.loading import BUNDLED_MODELS, load_trained
+    from cliptell.describers.options import ModelOptions
     from cliptell.training import presets
     from cliptell.training.recipe import parse_assignments, read_settings
 

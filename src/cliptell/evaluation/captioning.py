@@ -9,11 +9,11 @@ from cliptell.annotations import Dataset, Example
 from cliptell.annotations.names import counted
 from cliptell.captioner import Captioner
 from cliptell.errors import InputError, UsageError
-from cliptell.features import FeatureFile, Features
 from cliptell.results import Result, Segment
+from cliptell.storage.features import FeatureFile, Features
 
 if TYPE_CHECKING:
-    from cliptell.runtimes.protocols import Describer
+    from cliptell.describers.protocols import Describer
 
 logger = logging.getLogger(__name__)
 

@@ -7,12 +7,12 @@ import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from cliptell import writers
 from cliptell.annotations import Example
-from cliptell.atomic import write_text
 from cliptell.errors import InputError, UsageError
 from cliptell.metrics import Scores
 from cliptell.results import Result
+from cliptell.storage import writers
+from cliptell.storage.atomic import write_text
 
 TABLES = (".jsonl", ".csv")
 PAGES = (".html", ".htm")

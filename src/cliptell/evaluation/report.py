@@ -11,14 +11,14 @@ from pathlib import Path
 from PIL import Image
 
 from cliptell.annotations import Dataset, Example
-from cliptell.atomic import write_text
-from cliptell.decoding import Decoders, decoding_task
 from cliptell.errors import InputError
 from cliptell.evaluation.summary import notes, score_rows
 from cliptell.metrics import Scores
 from cliptell.results import Result
+from cliptell.storage.atomic import write_text
+from cliptell.storage.writers import encodable
 from cliptell.video.clip import Clip, Sampling
-from cliptell.writers import encodable
+from cliptell.video.pool import Decoders, decoding_task
 
 _CLIPS_AT_EACH_END = 10
 _REFERENCES_IN_VIEW = 4

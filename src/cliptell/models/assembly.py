@@ -6,13 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from cliptell.bundle import Bundle
 from cliptell.config import ModelConfig
 from cliptell.errors import InputError
 from cliptell.models.base import CaptionModel
 from cliptell.models.d2 import D2
 from cliptell.models.forecaster import Forecaster
 from cliptell.models.vadd import Vadd
+from cliptell.storage.model_folder import Bundle
 from cliptell.text.vocabulary import Vocabulary
 
 

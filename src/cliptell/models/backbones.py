@@ -12,8 +12,8 @@ from torch.nn import functional as F
 
 from cliptell.config import EncoderConfig
 from cliptell.errors import InputError
-from cliptell.hub import fetch_json
 from cliptell.models.pretrained import load_config, load_model, quiet
+from cliptell.storage.hub import fetch_json
 
 _PREPROCESSOR = "preprocessor_config.json"
 _VISION_TOWERS = {

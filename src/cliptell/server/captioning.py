@@ -6,15 +6,15 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 
 from cliptell.captioner import Captioner
-from cliptell.decoding import Decoders
+from cliptell.describers.protocols import Describer, Description
 from cliptell.errors import CliptellError
 from cliptell.results import Result, Segment
-from cliptell.runtimes.protocols import Describer, Description
-from cliptell.server.pictures import Stills, data_url
 from cliptell.server.schemas import Cue, Frame, Word
+from cliptell.server.thumbnails import Stills, data_url
 from cliptell.server.turns import SharedModel
 from cliptell.server.uploads import Upload
 from cliptell.video.clip import Clip
+from cliptell.video.pool import Decoders
 
 _FRAME_SIDE = 192
 _RECENT_CLIPS = 32

@@ -12,12 +12,12 @@ from pydantic import BaseModel, ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from cliptell import writers
 from cliptell.results import Result
 from cliptell.server import schemas
 from cliptell.server.captioning import Order
 from cliptell.server.jobs import Job, Jobs
 from cliptell.server.uploads import FormReader, Upload
+from cliptell.storage import writers
 
 _HEARTBEAT_SECONDS = 15
 _Form = TypeVar("_Form", bound=BaseModel)

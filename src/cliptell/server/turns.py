@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import islice
 
-from cliptell.runtimes.protocols import Describer, Description
+from cliptell.describers.protocols import Describer, Description
 from cliptell.video.clip import Clip
 
 

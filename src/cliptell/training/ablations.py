@@ -8,15 +8,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cliptell.annotations import Dataset, locate_videos, read_annotations
-from cliptell.atomic import replacing, write_text
-from cliptell.bundle import CONFIG, Bundle, load_bundle
 from cliptell.captioner import Captioner
+from cliptell.describers.options import ModelOptions
+from cliptell.describers.trained import TrainedDescriber
 from cliptell.errors import InputError, UsageError
 from cliptell.evaluation import captioning
-from cliptell.features import FeatureFile
 from cliptell.metrics import Scores, compare, score
-from cliptell.runtimes.options import ModelOptions
-from cliptell.runtimes.trained import TrainedDescriber
+from cliptell.storage.atomic import replacing, write_text
+from cliptell.storage.features import FeatureFile
+from cliptell.storage.model_folder import CONFIG, Bundle, load_bundle
 from cliptell.training.loop import CHECKPOINT
 from cliptell.training.material import Inputs
 from cliptell.training.presets import preset

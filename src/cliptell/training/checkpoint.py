@@ -9,8 +9,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from cliptell.atomic import replacing
 from cliptell.errors import InputError
+from cliptell.storage.atomic import replacing
 
 FORMAT_VERSION = 1
 

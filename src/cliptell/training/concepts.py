@@ -15,9 +15,10 @@ from torch.nn import functional as F
 from cliptell.annotations import Example
 from cliptell.config import EncoderConfig
 from cliptell.errors import InputError
-from cliptell.features import Features
-from cliptell.hub import cache_dir, fetch_json, identify
 from cliptell.models.hints import ConceptHints
+from cliptell.storage.cache import cache_dir
+from cliptell.storage.features import Features
+from cliptell.storage.hub import fetch_json, identify
 from cliptell.text.sentences import FUNCTION_WORDS
 from cliptell.training.corpus import Tokeniser, word_uses
 from cliptell.training.reporting import Track
@@ -65,7 +66,7 @@ def embed_words(words: list[str], encoder: EncoderConfig, track: Track) -> Conce
             )
             known = dict(cache.execute("SELECT word, vector FROM words WHERE tower = ?", [tower]))
             if missing := [word for word in words if word not in known]:
-                from cliptell.runtimes.onnx.text import load_text_encoder
+                from cliptell.onnx.text import load_text_encoder
 
                 text_encoder = load_text_encoder(*encoder.source)
                 for first in track(range(0, len(missing), 16), "Embedding words"):

@@ -12,8 +12,8 @@ from tokenizers import Tokenizer
 from cliptell.annotations import Example
 from cliptell.config import ModelConfig, SyntaxConfig, TextConfig
 from cliptell.errors import InputError
-from cliptell.hub import fetch_file
 from cliptell.metrics import CiderD
+from cliptell.storage.hub import fetch_file
 from cliptell.text.sentences import split_words
 from cliptell.text.vocabulary import END, MARKERS, START, UNKNOWN, Speller, Vocabulary
 

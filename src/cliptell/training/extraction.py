@@ -11,15 +11,16 @@ from pathlib import Path
 
 import numpy as np
 
-from cliptell.atomic import replacing
 from cliptell.config import EncoderConfig
-from cliptell.decoding import Decoders, decoding_task
+from cliptell.describers.frames import FrameEncoder, load_frame_encoder, sampling_for
+from cliptell.describers.options import ModelOptions
 from cliptell.errors import InputError
-from cliptell.features import Features, pick_frames
-from cliptell.hub import cache_dir, identify
-from cliptell.runtimes.frames import FrameEncoder, load_frame_encoder, sampling_for
-from cliptell.runtimes.options import ModelOptions
+from cliptell.storage.atomic import replacing
+from cliptell.storage.cache import cache_dir
+from cliptell.storage.features import Features, pick_frames
+from cliptell.storage.hub import identify
 from cliptell.video.clip import Span
+from cliptell.video.pool import Decoders, decoding_task
 
 logger = logging.getLogger(__name__)
 

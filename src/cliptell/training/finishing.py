@@ -5,8 +5,8 @@ import logging
 import numpy as np
 
 from cliptell.config import ModelConfig, Profile
+from cliptell.generation.selection import PRIOR_CALIBRATION
 from cliptell.models.vadd import Vadd
-from cliptell.runtimes.composing import PRIOR_CALIBRATION
 from cliptell.text.vocabulary import Vocabulary
 from cliptell.training.network import Network
 from cliptell.training.validation import Outcome, Validator

@@ -9,9 +9,9 @@ import numpy as np
 
 from cliptell.annotations import Dataset, Example, locate_videos
 from cliptell.config import EncoderConfig
+from cliptell.describers.options import ModelOptions
 from cliptell.errors import InputError
-from cliptell.features import FeatureFile, pick_frames
-from cliptell.runtimes.options import ModelOptions
+from cliptell.storage.features import FeatureFile, pick_frames
 from cliptell.training.extraction import Extractor, read_extracted
 from cliptell.training.reporting import Track
 from cliptell.video.clip import Sampling

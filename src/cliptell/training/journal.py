@@ -10,8 +10,8 @@ from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from cliptell.atomic import replacing, write_text
 from cliptell.errors import InputError
+from cliptell.storage.atomic import replacing, write_text
 
 Record = dict[str, Any]
 

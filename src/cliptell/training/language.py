@@ -15,8 +15,9 @@ from transformers.pytorch_utils import Conv1D
 
 from cliptell.config import SyntaxConfig
 from cliptell.errors import CliptellError
-from cliptell.hub import cached, identify
 from cliptell.models.syntax import load_gpt
+from cliptell.storage.cache import cached
+from cliptell.storage.hub import identify
 from cliptell.text.vocabulary import PAD
 from cliptell.training.recipe import LanguageConfig
 from cliptell.training.reporting import Track

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cliptell.annotations import Dataset, Example, read_annotations, with_splits
-from cliptell.bundle import Bundle
+from cliptell.describers.options import ModelOptions
 from cliptell.errors import InputError, UsageError
-from cliptell.features import FeatureFile, provenance
-from cliptell.runtimes.options import ModelOptions
+from cliptell.storage.features import FeatureFile, provenance
+from cliptell.storage.model_folder import Bundle
 from cliptell.text.sentences import split_words
 from cliptell.training import footage as sources
 from cliptell.training.concepts import has_text_tower
@@ -18,7 +18,7 @@ from cliptell.training.footage import Footage
 from cliptell.training.recipe import Recipe
 from cliptell.training.reporting import Track
 from cliptell.training.setup import Material
-from cliptell.video.files import find_videos
+from cliptell.video.discover import find_videos
 
 logger = logging.getLogger(__name__)
 

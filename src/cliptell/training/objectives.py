@@ -9,10 +9,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from cliptell.generation.decoding import Floats, Ids, sample
 from cliptell.metrics import CiderD
 from cliptell.models.base import CaptionModel
-from cliptell.runtimes.pytorch import TorchStepper
-from cliptell.search import Floats, Ids, sample
+from cliptell.models.runtime import TorchStepper
 from cliptell.text.vocabulary import START, Vocabulary
 from cliptell.training.batches import Batch, Group, TrainingData, pad_captions
 from cliptell.training.corpus import Caption

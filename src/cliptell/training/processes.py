@@ -12,7 +12,7 @@ from torch import distributed
 
 from cliptell.cpu import available_cores
 from cliptell.errors import CliptellError
-from cliptell.runtimes.pytorch import choose_device
+from cliptell.models.runtime import choose_device
 
 _LONGEST_TURN = timedelta(days=14)
 """Extracting a large dataset's features takes far longer than a barrier's ten minutes."""

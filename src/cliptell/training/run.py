@@ -13,12 +13,12 @@ import numpy as np
 from accelerate.utils import gather_object
 from filelock import FileLock, Timeout
 
-from cliptell import bundle
-from cliptell.atomic import replacing
-from cliptell.bundle import Bundle, Manifest
 from cliptell.config import ModelConfig, Profile
 from cliptell.errors import CliptellError, InputError, UsageError
 from cliptell.models.assembly import load_caption_model, own_tensors
+from cliptell.storage import model_folder
+from cliptell.storage.atomic import replacing
+from cliptell.storage.model_folder import Bundle, Manifest
 from cliptell.training.card import model_card
 from cliptell.training.checkpoint import Checkpoint, Progress, load_checkpoint
 from cliptell.training.finishing import calibrate, sweep_teacher_share
@@ -224,14 +224,16 @@ def _export(
     staged = out / RUN_FOLDER / "model"
     shutil.rmtree(staged, ignore_errors=True)
     with replacing(staged) as scratch:
-        bundle.write_bundle(scratch, manifest, setup.vocabulary, weights, syntax_weights, card)
+        model_folder.write_bundle(
+            scratch, manifest, setup.vocabulary, weights, syntax_weights, card
+        )
         if backbone is not None:
-            backbone.save(scratch / bundle.ENCODER_FOLDER)
+            backbone.save(scratch / model_folder.ENCODER_FOLDER)
         elif parent and inherits_encoder:
-            shutil.copytree(parent.encoder.name, scratch / bundle.ENCODER_FOLDER)
+            shutil.copytree(parent.encoder.name, scratch / model_folder.ENCODER_FOLDER)
     # Without its configuration a folder does not load, so no one can load a mixture of two.
-    (out / bundle.CONFIG).unlink(missing_ok=True)
-    shutil.rmtree(out / bundle.ENCODER_FOLDER, ignore_errors=True)
-    for entry in sorted(staged.iterdir(), key=lambda entry: entry.name == bundle.CONFIG):
+    (out / model_folder.CONFIG).unlink(missing_ok=True)
+    shutil.rmtree(out / model_folder.ENCODER_FOLDER, ignore_errors=True)
+    for entry in sorted(staged.iterdir(), key=lambda entry: entry.name == model_folder.CONFIG):
         entry.replace(out / entry.name)
     staged.rmdir()

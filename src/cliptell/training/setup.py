@@ -10,10 +10,10 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from cliptell.annotations import Example
-from cliptell.bundle import Bundle
 from cliptell.errors import UsageError
 from cliptell.models.assembly import build_model, own_tensors
 from cliptell.models.base import CaptionModel, Standardise
+from cliptell.storage.model_folder import Bundle
 from cliptell.text.vocabulary import Vocabulary
 from cliptell.training import concepts as tower
 from cliptell.training.batches import TrainingData

@@ -13,8 +13,9 @@ import numpy as np
 import torch
 
 from cliptell.config import SyntaxConfig
-from cliptell.hub import cached, identify
 from cliptell.models.syntax import SyntaxModel
+from cliptell.storage.cache import cached
+from cliptell.storage.hub import identify
 from cliptell.training.reporting import Track
 
 Tokens = tuple[int, ...]

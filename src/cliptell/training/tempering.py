@@ -10,9 +10,9 @@ from collections.abc import Sequence
 import torch
 
 from cliptell.annotations import Example
-from cliptell.bundle import Bundle
 from cliptell.models.assembly import own_tensors
 from cliptell.models.base import CaptionModel
+from cliptell.storage.model_folder import Bundle
 from cliptell.training.corpus import word_uses
 
 _WORD_WEIGHTS = ("embedding.", "output.", "hints.", "forecaster.")

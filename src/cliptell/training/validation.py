@@ -9,9 +9,9 @@ from accelerate.utils import gather_object
 
 from cliptell.annotations import Example
 from cliptell.config import ModelConfig, Profile
+from cliptell.generation.selection import Composer, Draft
 from cliptell.metrics import CiderD, dangling, identified
-from cliptell.runtimes.composing import Composer, Draft
-from cliptell.runtimes.pytorch import TorchRuntime
+from cliptell.models.runtime import TorchRuntime
 from cliptell.text.vocabulary import Vocabulary
 from cliptell.training.footage import Footage
 from cliptell.training.network import Network

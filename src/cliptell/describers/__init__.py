@@ -1,0 +1,1 @@
+"""From frames to a sentence: trained models, local vision-language models and endpoints."""

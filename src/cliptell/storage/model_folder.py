@@ -1,0 +1,196 @@
+"""A model folder: configuration, vocabulary, weights and card. See docs/models.md."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import ValidationError
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save
+
+from cliptell.config import Count, EncoderConfig, ModelConfig, Section, first_problem
+from cliptell.errors import InputError
+from cliptell.text.vocabulary import Vocabulary
+from cliptell.version import __version__
+
+FORMAT_VERSION = 1
+CONFIG, VOCABULARY, CARD = "config.json", "vocabulary.json", "README.md"
+WEIGHTS, SYNTAX_WEIGHTS, ENCODER_FOLDER = "weights.safetensors", "syntax.safetensors", "encoder"
+MAX_JSON_BYTES = 32 * 2**20
+COEFFICIENTS = 3
+BUNDLED = Path(__file__).parents[1] / "bundled"
+
+Tensors = Mapping[str, NDArray[Any]]
+
+
+class Manifest(Section):
+    """The content of config.json."""
+
+    format_version: int = FORMAT_VERSION
+    written_by: str = f"cliptell {__version__}"
+    model: ModelConfig
+    feature_width: Count
+    calibration: dict[str, tuple[float, ...]] = {}  # noqa: RUF012 - pydantic copies defaults
+    """For each profile, the coefficients that turn a caption's evidence into its confidence."""
+    tuned_encoder: bool = False
+    """Whether the folder holds its own, fine-tuned frame encoder."""
+    tensors: dict[str, dict[str, tuple[int, ...]]] = {}  # noqa: RUF012
+    """The shape of every tensor in each weights file."""
+
+    @property
+    def files(self) -> list[str]:
+        """What the folder needs besides config.json."""
+        encoder = ["config.json", "preprocessor_config.json", "model.safetensors"]
+        tuned = [f"{ENCODER_FOLDER}/{name}" for name in encoder if self.tuned_encoder]
+        return [VOCABULARY, *self.tensors, *tuned]
+
+
+class Weights(dict[str, NDArray[np.float32]]):
+    """The tensors of one file. Asking for an absent one is the file's fault, and says so."""
+
+    def __init__(self, path: Path, tensors: Tensors) -> None:
+        super().__init__({name: t.astype(np.float32) for name, t in tensors.items()})
+        self.path = path
+
+    def __missing__(self, name: str) -> NDArray[np.float32]:
+        raise InputError(self.path, f"the tensor {name} is missing")
+
+
+@dataclass(frozen=True, eq=False)
+class Bundle:
+    folder: Path
+    manifest: Manifest
+    vocabulary: Vocabulary
+    weights: Weights
+    syntax_weights: Weights
+    """GPT-2's fine-tuning: `NAME.down` and `NAME.up`, whose product is added to its tensor NAME,
+    or a replacement for NAME itself. Empty where GPT-2 is untuned or unused."""
+
+    @property
+    def config(self) -> ModelConfig:
+        return self.manifest.model
+
+    @property
+    def encoder(self) -> EncoderConfig:
+        """The frame encoder to run: the folder's own if it was fine-tuned."""
+        if not self.manifest.tuned_encoder:
+            return self.config.encoder
+        folder = str((self.folder / ENCODER_FOLDER).resolve())
+        return self.config.encoder.model_copy(update={"name": folder, "revision": None})
+
+    @cached_property
+    def digest(self) -> str:
+        """Of the files as stored, so that it outlasts a release that adds a setting."""
+        digest = hashlib.sha256()
+        for name in (CONFIG, VOCABULARY, *self.manifest.tensors):
+            digest.update((self.folder / name).read_bytes())
+        return digest.hexdigest()[:16]
+
+
+def is_bundle(folder: Path) -> bool:
+    """Whether the folder is meant as a cliptell model, however damaged."""
+    return (folder / VOCABULARY).exists() or (folder / WEIGHTS).exists()
+
+
+def read_manifest(folder: Path) -> Manifest:
+    raw = _read_json(folder / CONFIG)
+    version = raw.get("format_version")
+    if not isinstance(version, int):
+        raise InputError(folder / CONFIG, "not a cliptell model: it has no format_version")
+    if version > FORMAT_VERSION:
+        raise InputError(
+            folder / CONFIG,
+            f"model format {version} is newer than this cliptell reads ({FORMAT_VERSION}); upgrade",
+        )
+    try:
+        manifest = Manifest.model_validate(raw)
+    except ValidationError as error:
+        raise InputError(folder / CONFIG, first_problem(error)) from error
+    if any(len(each) != COEFFICIENTS for each in manifest.calibration.values()):
+        raise InputError(folder / CONFIG, f"a calibration has {COEFFICIENTS} coefficients")
+    if set(manifest.tensors) not in ({WEIGHTS}, {WEIGHTS, SYNTAX_WEIGHTS}):
+        raise InputError(folder / CONFIG, "'tensors' does not list the model's weights files")
+    return manifest
+
+
+def load_bundle(folder: Path) -> Bundle:
+    """Anything missing, damaged or unexpected is an `InputError`."""
+    manifest = read_manifest(folder)
+    weights, syntax_weights = (
+        _read_weights(folder / name, manifest.tensors.get(name))
+        for name in (WEIGHTS, SYNTAX_WEIGHTS)
+    )
+    vocabulary = _read_vocabulary(folder / VOCABULARY)
+    if len(vocabulary) != (rows := len(weights["embedding.weight"])):
+        raise InputError(folder / VOCABULARY, f"{len(vocabulary)} tokens, but weights for {rows}")
+    if manifest.model.uses_syntax and vocabulary.gpt_ids is None:
+        raise InputError(folder / VOCABULARY, "a syntax-aware decoder needs gpt_ids")
+    return Bundle(folder, manifest, vocabulary, weights, syntax_weights)
+
+
+def write_bundle(
+    folder: Path,
+    manifest: Manifest,
+    vocabulary: Vocabulary,
+    weights: Tensors,
+    syntax_weights: Tensors,
+    card: str,
+) -> None:
+    """Fill `folder`, which the caller then moves into place."""
+    files = {WEIGHTS: weights} | ({SYNTAX_WEIGHTS: syntax_weights} if syntax_weights else {})
+    shapes = {file: {name: t.shape for name, t in held.items()} for file, held in files.items()}
+    folder.mkdir(parents=True, exist_ok=True)
+    for file, tensors in files.items():
+        (folder / file).write_bytes(save(dict(tensors)))
+    config = manifest.model_copy(update={"tensors": shapes}).model_dump_json(indent=1)
+    tokens = json.dumps(asdict(vocabulary))
+    for file, text in ((CONFIG, config + "\n"), (VOCABULARY, tokens + "\n"), (CARD, card)):
+        (folder / file).write_text(text, encoding="utf-8", newline="")
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > MAX_JSON_BYTES:
+            raise InputError(path, f"larger than the limit of {MAX_JSON_BYTES >> 20} MB")
+        content = json.loads(path.read_bytes())
+    except OSError as error:
+        raise InputError(path, error.strerror or str(error)) from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(path, f"not valid JSON: {error}") from error
+    if not isinstance(content, dict):
+        raise InputError(path, "not a JSON object")
+    return content
+
+
+def _read_vocabulary(path: Path) -> Vocabulary:
+    raw = _read_json(path)
+    try:
+        gpt_ids = None if raw["gpt_ids"] is None else tuple(map(int, raw["gpt_ids"]))
+        return Vocabulary(tuple(map(str, raw["tokens"])), gpt_ids, tuple(map(float, raw["rarity"])))
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(path, f"not a vocabulary: {error}") from error
+
+
+def _read_weights(path: Path, shapes: dict[str, tuple[int, ...]] | None) -> Weights:
+    if shapes is None:
+        return Weights(path, {})
+    if not path.is_file():
+        raise InputError(path, "the file is missing")
+    try:
+        weights = Weights(path, load_file(path))
+    except (OSError, SafetensorError, TypeError) as error:
+        raise InputError(path, f"truncated or damaged ({error})") from error
+    for name, shape in shapes.items():
+        if weights[name].shape != shape:
+            raise InputError(path, f"the tensor {name} is {weights[name].shape}, not {shape}")
+        if not np.isfinite(weights[name]).all():
+            raise InputError(path, f"the tensor {name} holds values that are not finite")
+    if unexpected := sorted(weights.keys() - shapes.keys()):
+        raise InputError(path, f"the tensor {unexpected[0]} does not belong to this model")
+    return weights

@@ -1,0 +1,54 @@
+"""Runs `cliptell` with the fake model: `python -m tests.archive.command caption ...`."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from tests.fakes import FakeDescriber
+
+ROOT = Path(__file__).parents[2]
+
+
+class SlowDescriber(FakeDescriber):
+    """Slow enough to be caught in the middle of a run."""
+
+    def describe(self, clips, *, explain=False):
+        time.sleep(0.03 * len(clips))
+        return super().describe(clips, explain=explain)
+
+
+def load_slow(options):
+    return SlowDescriber(options.model, f"{options.model}/{options.profile}/{options.beam}")
+
+
+def start(*arguments, **options):
+    return subprocess.Popen(
+        [sys.executable, "-m", "tests.archive.command", *map(str, arguments)],
+        env=os.environ | {"PYTHONPATH": str(ROOT)},
+        text=True,
+        **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options,
+    )
+
+
+def read_jsonl(path):
+    return [json.loads(line) for line in Path(path).read_text(encoding="utf-8").splitlines()]
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.01)
+
+
+if __name__ == "__main__":
+    from cliptell.cli import main
+    from cliptell.describers import loading
+    from tests.archive import command
+
+    loading.load_describer = command.load_slow
+    loading.expected_sampling = lambda options: FakeDescriber().sampling
+    main()
