@@ -22,6 +22,8 @@ class Description:
     words: tuple[Word, ...] = ()
     error: str | None = None
     """Why this clip alone has no text, such as an endpoint that kept failing."""
+    candidates: tuple[str, ...] = ()
+    """Where asked for: distinct sentences, best first, of which the first is `text`."""
 
 
 class Describer(Protocol):
@@ -47,5 +49,10 @@ class Describer(Protocol):
     def batch(self) -> int:
         """How many clips a call is worth holding finished rows back for."""
 
-    def describe(self, clips: Sequence[Clip], *, explain: bool = False) -> list[Description]:
-        """One description for each clip, whatever the other clips are."""
+    def describe(
+        self, clips: Sequence[Clip], *, explain: bool = False, candidates: int = 0
+    ) -> list[Description]:
+        """One description for each clip, whatever the other clips are.
+
+        Each has at most `candidates` candidates, and none from a model that writes one answer.
+        """
