@@ -51,7 +51,7 @@ class Sentences:
     def forecast(self, features):
         return np.tile(forecast_of(self.expects), (len(features), 1)) if self.expects else None
 
-    def proofread(self, captions):
+    def score_with_language_model(self, captions):
         if self.dislikes:
             return [np.where(np.equal(c, encode(self.dislikes)[0]), -9.0, -1.0) for c in captions]
         return None

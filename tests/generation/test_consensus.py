@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from cliptell.generation.consensus import survey
+from cliptell.generation.consensus import sample_references
 from cliptell.metrics import CiderD
 from tests.generation.sentences import (
     COOKING,
@@ -16,7 +16,7 @@ from tests.generation.sentences import (
 
 
 def test_agreement_tracks_the_expected_cider_d():
-    (consensus,) = survey(Sentences([0], 32), 12, RARITY)
+    (consensus,) = sample_references(Sentences([0], 32), 12, RARITY)
     cider = CiderD({text: [text] for text in COOKING}, idf_from=CORPUS)
     candidates = [*COOKING, *DOGS, "a woman", "a woman is talking", "a chef is cutting a red onion"]
     expected = [
@@ -30,19 +30,19 @@ def test_agreement_tracks_the_expected_cider_d():
 
 
 def test_word_counts_are_the_expected_ones():
-    (consensus,) = survey(Sentences([0], 64), 12, RARITY)
+    (consensus,) = sample_references(Sentences([0], 64), 12, RARITY)
     for word in ("a", "onion", "talking", "dog"):
         expected = sum(p * text.split().count(word) for text, p in COOKING.items())
         assert consensus.word_counts[encode(word)[0]] == pytest.approx(expected, abs=0.05)
 
 
 def test_a_forecast_moves_its_share_of_the_content_words_and_their_phrases():
-    (consensus,) = survey(Sentences([0], 32), 12, RARITY)
+    (consensus,) = sample_references(Sentences([0], 32), 12, RARITY)
     sentences = encode("a chef is slicing an onion"), encode("a woman is slicing an onion")
     content, (chef, _) = VOCABULARY.content, encode("chef")
     counts, before = consensus.word_counts.copy(), list(map(consensus.agreement, sentences))
 
-    consensus.heed(forecast_of("chef"), content, 0.25)
+    consensus.mix_in(forecast_of("chef"), content, 0.25)
     expected = np.where(content, 0.75 * counts, counts)
     expected[chef] += 0.25 * counts[content].sum()
     np.testing.assert_allclose(consensus.word_counts, expected, atol=1e-4)

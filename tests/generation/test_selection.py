@@ -3,20 +3,22 @@ import pytest
 
 from cliptell.config import Profile
 from cliptell.generation import selection
-from cliptell.generation.selection import Composer
+from cliptell.generation.selection import CaptionSelector
 from tests.generation.sentences import VOCABULARY, Sentences
 
 COOKING, DOGS, LECTURE, STUTTER = range(4)
 EVERYTHING = {"specificity": 0.5, "fluency": 0.5, "forecast_share": 0.5, "guidance": (0, 2)}
 
 
-def compose(clips, runtime=None, beam=6, **profile):
-    composer = Composer(runtime or Sentences(), VOCABULARY, 12, Profile(beam=beam, **profile))
-    return composer.compose(np.array(clips))
+def select(clips, runtime=None, beam=6, **profile):
+    selector = CaptionSelector(
+        runtime or Sentences(), VOCABULARY, 12, Profile(beam=beam, **profile)
+    )
+    return selector.select(np.array(clips))
 
 
 def say(clip, runtime=None, **profile):
-    return " ".join(compose([clip], runtime, **{"samples": 16} | profile)[0].words)
+    return " ".join(select([clip], runtime, **{"samples": 16} | profile)[0].words)
 
 
 def test_consensus_prefers_what_most_would_say_to_the_likeliest_sentence():
@@ -60,5 +62,5 @@ def test_a_faulty_sentence_loses_though_it_is_likelier(monkeypatch, clip, penalt
 @pytest.mark.parametrize("profile", [{}, EVERYTHING], ids=["plain", "everything"])
 def test_a_clips_caption_is_independent_of_its_batch(samples, profile):
     runtime, clips = Sentences(expects="red", dislikes="the"), [DOGS, COOKING, LECTURE, DOGS]
-    alone = [compose([clip], runtime, samples=samples, **profile)[0] for clip in clips]
-    assert compose(clips, runtime, samples=samples, **profile) == alone
+    alone = [select([clip], runtime, samples=samples, **profile)[0] for clip in clips]
+    assert select(clips, runtime, samples=samples, **profile) == alone

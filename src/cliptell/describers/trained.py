@@ -12,7 +12,7 @@ from cliptell.describers.options import ModelOptions
 from cliptell.describers.protocols import Description
 from cliptell.errors import InputError, UsageError, require_extra
 from cliptell.generation.decoding import Floats, Runtime, trace_attention
-from cliptell.generation.selection import Composer, Draft
+from cliptell.generation.selection import CaptionSelector, Draft
 from cliptell.results import Word
 from cliptell.storage.features import Features, pick_frames
 from cliptell.storage.model_folder import Bundle
@@ -51,7 +51,7 @@ class TrainedDescriber:
                 "use it through cliptell evaluate --features"
             )
         runtime = _load_runtime(bundle, options)
-        self._composer = Composer(runtime, bundle.vocabulary, config.max_tokens, profile)
+        self._selector = CaptionSelector(runtime, bundle.vocabulary, config.max_tokens, profile)
         # PyTorch spreads each operator over the cores by itself.
         self._threads = 1 if options.wants_torch else options.threads or available_cores()
         self._encoder: FrameEncoder | None = None
@@ -73,10 +73,10 @@ class TrainedDescriber:
             raise InputError(self.name, f"takes features {width} wide, not {wrong.pop()}")
         features = np.stack([pick_frames(clip, self.sampling.frames) for clip in clips])
         shares = np.array_split(features, min(self._threads, len(features)))
-        drafts = list(chain(*side_by_side(self._composer.compose, shares, self._threads)))
+        drafts = list(chain(*side_by_side(self._selector.select, shares, self._threads)))
         words: list[tuple[Word, ...]] = [()] * len(clips)
         if explain:
-            stepper = self._composer.runtime.begin(features, copies=1)
+            stepper = self._selector.runtime.begin(features, copies=1)
             traces = trace_attention(stepper, [draft.tokens for draft in drafts])
             words = list(map(self._explain, drafts, traces, map(len, clips)))
         return [

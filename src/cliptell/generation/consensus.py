@@ -49,7 +49,7 @@ class Consensus:
         """(vocabulary,): how often a caption of this clip is expected to use each token."""
         self._lifts = [1.0] * len(rarity)
 
-    def heed(self, forecast: Floats, content: NDArray[np.bool_], share: float) -> None:
+    def mix_in(self, forecast: Floats, content: NDArray[np.bool_], share: float) -> None:
         """Give the logits of a `forecast` a `share` in how the `content` tokens are expected.
 
         The samples still say how words join; a phrase becomes likelier as its words do.
@@ -96,7 +96,7 @@ class Consensus:
         return sum(self._weight(gram) ** 2 * grams.count(gram) for gram in grams) ** 0.5
 
 
-def survey(stepper: Stepper, max_tokens: int, rarity: Floats) -> list[Consensus]:
+def sample_references(stepper: Stepper, max_tokens: int, rarity: Floats) -> list[Consensus]:
     """Sample each clip, with the same draws for all, so that a caption is reproducible."""
     copies, recorder = stepper.copies, _Recorder(stepper)
     rng = np.random.RandomState(0)  # whose stream NumPy promises never to change

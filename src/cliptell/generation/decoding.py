@@ -47,7 +47,7 @@ class Runtime(Protocol):
     def forecast(self, features: Floats) -> Floats | None:
         """(clips, vocabulary) logits of the words that people would use, if the model has them."""
 
-    def proofread(self, captions: Sequence[tuple[int, ...]]) -> list[Floats] | None:
+    def score_with_language_model(self, captions: Sequence[tuple[int, ...]]) -> list[Floats] | None:
         """GPT-2's log-probability of each token of each caption, if the model has a GPT-2."""
 
 

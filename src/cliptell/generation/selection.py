@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cliptell.config import Profile
-from cliptell.generation.consensus import Consensus, survey
+from cliptell.generation.consensus import Consensus, sample_references
 from cliptell.generation.decoding import (
     Floats,
     Guide,
@@ -49,7 +49,7 @@ class Draft:
 
 
 @dataclass(frozen=True, eq=False)
-class Composer:
+class CaptionSelector:
     """Beam search proposes; with `Profile.samples`, the consensus of samples guides and chooses."""
 
     runtime: Runtime
@@ -57,13 +57,15 @@ class Composer:
     max_tokens: int
     profile: Profile
 
-    def compose(self, features: Floats) -> list[Draft]:
+    def select(self, features: Floats) -> list[Draft]:
         """`features` is (clips, frames, width)."""
         if not self.profile.samples:
             return [self._draft(beam[0], None) for beam in self._search(features)]
-        surveys = self._survey(features)
-        pools = self._guided(features, surveys) if self.profile.guidance else self._search(features)
-        return [self._choose(*pair) for pair in zip(pools, surveys, strict=True)]
+        references = self._references(features)
+        pools = (
+            self._guided(features, references) if self.profile.guidance else self._search(features)
+        )
+        return [self._choose(*pair) for pair in zip(pools, references, strict=True)]
 
     @cached_property
     def _rarity(self) -> Floats:
@@ -79,20 +81,20 @@ class Composer:
         options = SearchOptions(self.max_tokens, self.profile.length_reward)
         return beam_search(self.runtime.begin(features, self.profile.beam), options, guide)
 
-    def _survey(self, features: Floats) -> list[Consensus]:
+    def _references(self, features: Floats) -> list[Consensus]:
         stepper = self.runtime.begin(features, self.profile.samples)
-        surveys = survey(stepper, min(self.max_tokens, _SAMPLE_TOKENS), self._rarity)
+        references = sample_references(stepper, min(self.max_tokens, _SAMPLE_TOKENS), self._rarity)
         share = self.profile.forecast_share
         if share and (forecasts := self.runtime.forecast(features)) is not None:
-            for consensus, forecast in zip(surveys, forecasts, strict=True):
-                consensus.heed(forecast, self.vocabulary.content, share)
-        return surveys
+            for consensus, forecast in zip(references, forecasts, strict=True):
+                consensus.mix_in(forecast, self.vocabulary.content, share)
+        return references
 
-    def _guided(self, features: Floats, surveys: list[Consensus]) -> list[list[Hypothesis]]:
+    def _guided(self, features: Floats, references: list[Consensus]) -> list[list[Hypothesis]]:
         """Each clip's beams, pooled. Left alone, a beam holds variants of one safe sentence."""
         strengths, guided = self.profile.guidance, self._guided_tokens
         # The root gives a rare word that is only possible a chance against a likely, dull one.
-        worth = [np.sqrt(each.word_counts) * self._rarity * guided for each in surveys]
+        worth = [np.sqrt(each.word_counts) * self._rarity * guided for each in references]
         guide = Guide(
             first_use=np.stack([strength * clip for clip in worth for strength in strengths]),
             later_use=np.float32(-_REPEAT_PENALTY) * guided,
@@ -121,7 +123,9 @@ class Composer:
 
     def _fluencies(self, drafts: list[Draft]) -> list[float]:
         """Mean log-probabilities: GPT-2's, which knows more English, or else the decoder's."""
-        if self.profile.fluency and (read := self.runtime.proofread([d.tokens for d in drafts])):
+        if self.profile.fluency and (
+            read := self.runtime.score_with_language_model([d.tokens for d in drafts])
+        ):
             return [float(np.maximum(each, _MOST_SURPRISING).mean()) for each in read]
         return [draft.evidence[0] for draft in drafts]
 

@@ -58,7 +58,7 @@ class TorchRuntime:
         return _to_numpy(model.forecaster(gists, model.hints))
 
     @torch.no_grad()
-    def proofread(self, captions: Sequence[tuple[int, ...]]) -> list[Floats] | None:
+    def score_with_language_model(self, captions: Sequence[tuple[int, ...]]) -> list[Floats] | None:
         if (syntax := getattr(self.model, "syntax", None)) is None:
             return None
         rows = pad_sequence([torch.tensor((START, *each)) for each in captions], batch_first=True)

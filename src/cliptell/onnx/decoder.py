@@ -43,8 +43,10 @@ class OnnxRuntime:
     def forecast(self, features: Floats) -> Floats | None:
         return self._graphs.forecast(features)
 
-    def proofread(self, captions: Sequence[tuple[int, ...]]) -> list[Floats] | None:
-        return self._graphs.syntax.proofread(captions) if self._graphs.syntax else None
+    def score_with_language_model(self, captions: Sequence[tuple[int, ...]]) -> list[Floats] | None:
+        return (
+            self._graphs.syntax.score_with_language_model(captions) if self._graphs.syntax else None
+        )
 
 
 class _Graphs:

@@ -144,7 +144,7 @@ class PrefixTree:
                 self._bytes += state.nbytes + present.nbytes
         return [prefix.following[token] for prefix, token in steps]
 
-    def proofread(self, captions: Sequence[tuple[int, ...]]) -> list[Floats]:
+    def score_with_language_model(self, captions: Sequence[tuple[int, ...]]) -> list[Floats]:
         """The log-probability of each token. The search that wrote them left most prefixes here."""
         paths = [self.extend([(self._root, START)]) for _ in captions]
         for position in range(max(map(len, captions)) - 1):

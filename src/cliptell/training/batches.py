@@ -15,7 +15,7 @@ from torch import Tensor
 from cliptell.annotations import Example
 from cliptell.models.base import Captions
 from cliptell.text.vocabulary import PAD
-from cliptell.training.concepts import Imagination
+from cliptell.training.concepts import SyntheticFeatures
 from cliptell.training.corpus import Caption
 from cliptell.training.footage import Footage
 from cliptell.training.recipe import Recipe
@@ -50,7 +50,7 @@ class TrainingData:
     """The clips with video."""
     captions: Sequence[Sequence[Caption]]
     """Those of `examples`, then those of the clips without video."""
-    imagination: Imagination | None = None
+    synthetic: SyntheticFeatures | None = None
     syntax_states: SyntaxStates | None = None
 
     def caption_epoch(self, rng: np.random.Generator) -> list[Batch]:
@@ -79,11 +79,11 @@ class TrainingData:
         rng = np.random.default_rng([*seed, group.clip])
         if group.clip < len(self.examples):
             return self.footage.read(self.examples[group.clip], count, rng)
-        assert self.imagination is not None
+        assert self.synthetic is not None
         donor = int(rng.integers(len(self.examples)))
         like = self.footage.read(self.examples[donor], count, rng)
         noise = self.recipe.data.imagined_noise
-        return self.imagination.draw(group.clip - len(self.examples), like, noise, rng)
+        return self.synthetic.draw(group.clip - len(self.examples), like, noise, rng)
 
     def collate(self, groups: Sequence[Group], device: torch.device) -> Captions:
         captions = pad_captions([group.captions for group in groups], device)

@@ -112,7 +112,7 @@ def add_hinted_words(hints: ConceptHints, concepts: Concepts, tokeniser: Tokenis
                 hints.words[token] = vectors[index]
 
 
-class Imagination:
+class SyntheticFeatures:
     """Features for clips that have captions and no video.
 
     Kernel ridge regression, fitted on the clips that have both, predicts a clip's mean feature

@@ -84,7 +84,7 @@ def set_up(
     torch.manual_seed(recipe.train.seed)
     model = build_model(recipe, means.shape[1], vocabulary, syntax_weights)
 
-    imagination = None
+    synthetic = None
     with torch.no_grad():
         _start_from_statistics(model, means, captions)
         if parent:
@@ -97,7 +97,7 @@ def set_up(
             if words:
                 _add_hints(model, concepts, tokeniser, None if parent else means)
             if material.without_video:
-                imagination = tower.Imagination(concepts, sample, means, material.without_video)
+                synthetic = tower.SyntheticFeatures(concepts, sample, means, material.without_video)
 
     states = None
     if recipe.uses_syntax and recipe.train.epochs:
@@ -105,7 +105,7 @@ def set_up(
         states = SyntaxStates(syntax, recipe.syntax, syntax_weights, tokens, track)
     return Setup(
         Network(model, backbone),
-        TrainingData(recipe, material.footage, material.training, captions, imagination, states),
+        TrainingData(recipe, material.footage, material.training, captions, synthetic, states),
         vocabulary,
         syntax_weights,
         means.shape[1],

@@ -9,7 +9,7 @@ from accelerate.utils import gather_object
 
 from cliptell.annotations import Example
 from cliptell.config import ModelConfig, Profile
-from cliptell.generation.selection import Composer, Draft
+from cliptell.generation.selection import CaptionSelector, Draft
 from cliptell.metrics import CiderD, dangling, identified
 from cliptell.models.runtime import TorchRuntime
 from cliptell.text.vocabulary import Vocabulary
@@ -47,7 +47,7 @@ class Validator:
 
     def run(self, network: Network, vocabulary: Vocabulary, profile: Profile) -> Outcome:
         network.eval()
-        composer = Composer(
+        selector = CaptionSelector(
             TorchRuntime(network.model), vocabulary, self._config.max_tokens, profile
         )
         frames = profile.frames or self._config.encoder.frames
@@ -58,7 +58,7 @@ class Validator:
         for first in starts[self._accelerator.process_index :: self._accelerator.num_processes]:
             batch = self._examples[first : first + size]
             features = np.stack([network.embed(self._footage.read(e, frames, None)) for e in batch])
-            own += zip([e.id for e in batch], composer.compose(features), strict=True)
+            own += zip([e.id for e in batch], selector.select(features), strict=True)
         gathered = dict(gather_object(own))
         drafts = {clip: gathered[clip] for clip in self._references}
 
