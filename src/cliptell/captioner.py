@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from cliptell.describers.options import ModelOptions
 from cliptell.errors import InputError, UsageError
@@ -38,31 +38,13 @@ class Captioner:
         cls,
         model: str | os.PathLike[str] = ModelOptions.model,
         *,
-        profile: str = ModelOptions.profile,
-        runtime: str = ModelOptions.runtime,
-        device: str = ModelOptions.device,
-        beam: int | None = None,
-        frames: int | None = None,
-        threads: int | None = None,
-        prompt: str | None = None,
-        endpoint: str | None = None,
         timeout: float | None = None,
+        **options: Any,
     ) -> Self:
         """Load a bundled model, a folder or a Hub id. The options are the command line's."""
         from cliptell.describers.loading import load_describer
 
-        options = ModelOptions(
-            model=os.fspath(model),
-            profile=profile,
-            runtime=runtime,
-            device=device,
-            beam=beam,
-            frames=frames,
-            threads=threads,
-            prompt=prompt,
-            endpoint=endpoint,
-        )
-        return cls(load_describer(options), Decoders(timeout))
+        return cls(load_describer(ModelOptions(os.fspath(model), **options)), Decoders(timeout))
 
     @property
     def name(self) -> str:

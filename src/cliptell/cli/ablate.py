@@ -6,13 +6,14 @@ from typing import Annotated
 
 from typer import Option
 
-from cliptell.cli import options
+from cliptell.cli.options import with_model_options
 from cliptell.cli.terminal import tracking
 from cliptell.cli.train import Annotations, Assignments, Features, Videos, require_training
 from cliptell.describers.options import ModelOptions
 from cliptell.errors import UsageError
 
 
+@with_model_options("device")
 def ablate(
     annotations: Annotations,
     out: Annotated[Path, Option(metavar="DIR", help="Where the variants and tables are kept.")],
@@ -30,7 +31,8 @@ def ablate(
         ),
     ] = None,
     assignments: Assignments = None,
-    device: options.Device = ModelOptions.device,
+    *,
+    options: ModelOptions,
 ) -> None:
     """Train and score the variants of the papers' ablation tables."""
     if os.environ.get("WORLD_SIZE", "1") != "1":
@@ -41,8 +43,7 @@ def ablate(
     from cliptell.training.recipe import parse_assignments
 
     inputs, settings = Inputs(annotations, videos, features), parse_assignments(assignments or ())
-    device = ModelOptions(device=device).device
     with tracking() as track:
-        study = Study(inputs, test or annotations, out, settings, device, track)
+        study = Study(inputs, test or annotations, out, settings, options.device, track)
         for table in study.tables(tables or ["d2", "vadd", "gamma", "frames"]):
             print(table, flush=True)

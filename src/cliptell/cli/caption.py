@@ -11,7 +11,7 @@ import typer
 from typer import Argument, Option
 from typer.core import TyperCommand
 
-from cliptell.cli import options as shared
+from cliptell.cli.options import with_model_options
 from cliptell.describers.options import ModelOptions
 from cliptell.errors import UsageError
 
@@ -34,6 +34,7 @@ class Command(TyperCommand):
         return super().parse_args(ctx, args)
 
 
+@with_model_options()
 def caption(
     paths: Annotated[
         list[str],
@@ -46,15 +47,8 @@ def caption(
     timeline: Annotated[
         bool, Option("--timeline", help="Caption each shot, with its times.")
     ] = False,
-    model: shared.Model = ModelOptions.model,
-    profile: shared.Profile = ModelOptions.profile,
-    runtime: shared.Runtime = ModelOptions.runtime,
-    device: shared.Device = ModelOptions.device,
-    beam: shared.Beam = None,
-    frames: shared.Frames = None,
-    threads: shared.Threads = None,
-    prompt: shared.Prompt = None,
-    endpoint: shared.Endpoint = None,
+    *,
+    options: ModelOptions,
     output: Annotated[
         str | None,  # A Path would lose the final slash that means a folder.
         Option(
@@ -166,17 +160,6 @@ def caption(
         ray=ray,
         workers=workers,
         timeout=timeout,
-    )
-    options = ModelOptions(
-        model=model,
-        profile=profile,
-        runtime=runtime,
-        device=device,
-        beam=beam,
-        frames=frames,
-        threads=threads,
-        prompt=prompt,
-        endpoint=endpoint,
     )
     with closing(Reporter(timeline)) as reporter:
         tally = run(job, options, reporter)

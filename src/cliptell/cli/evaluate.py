@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from cliptell.cli import options
+from cliptell.cli.options import with_model_options
 from cliptell.cli.score import IdfFrom, IdfSplit, Json, Meteor, PerClip
 from cliptell.cli.terminal import progress_bars, say, warn
 from cliptell.describers.options import ModelOptions
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from cliptell.results import Result
 
 
+@with_model_options()
 def evaluate(
     annotations: Annotated[
         Path, Argument(metavar="ANNOTATIONS", help="Human captions, in any annotation format.")
@@ -53,15 +54,8 @@ def evaluate(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an existing --output.")] = False,
     per_clip: PerClip = None,
     json: Json = False,
-    model: options.Model = ModelOptions.model,
-    profile: options.Profile = ModelOptions.profile,
-    runtime: options.Runtime = ModelOptions.runtime,
-    device: options.Device = ModelOptions.device,
-    beam: options.Beam = None,
-    frames: options.Frames = None,
-    threads: options.Threads = None,
-    prompt: options.Prompt = None,
-    endpoint: options.Endpoint = None,
+    *,
+    options: ModelOptions,
 ) -> None:
     """Caption annotated clips with a model, and score it."""
     from cliptell.annotations import locate_videos, read_annotations
@@ -94,8 +88,7 @@ def evaluate(
     clips.note_partial(scored, annotated, idf_from)
     corpus = clips.read_corpus(idf_from, idf_split, scored) if idf_from else None
 
-    chosen = ModelOptions(model, profile, runtime, device, beam, frames, threads, prompt, endpoint)
-    with Captioner(loading.load_describer(chosen, from_video=store is None)) as captioner:
+    with Captioner(loading.load_describer(options, from_video=store is None)) as captioner:
         if store is None:
             outcomes = captioning.from_videos(scored, captioner)
         else:

@@ -6,37 +6,33 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from cliptell.cli import options
+from cliptell.cli.options import with_model_options
 from cliptell.cli.terminal import say, warn
 from cliptell.describers.options import ModelOptions
 from cliptell.errors import UsageError
 
 
+@with_model_options("model", "profile", "runtime", "device", "frames")
 def explain(
     video: Annotated[Path, Argument(help="A video or an image.")],
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="FILE.png", help="Draw it as a picture too.")
     ] = None,
-    model: options.Model = ModelOptions.model,
-    profile: options.Profile = ModelOptions.profile,
-    runtime: options.Runtime = ModelOptions.runtime,
-    device: options.Device = ModelOptions.device,
-    frames: options.Frames = None,
+    *,
+    options: ModelOptions,
 ) -> None:
     """Show which frames each word looked at, and how far it leaned on video or on syntax."""
     from cliptell.captioner import Captioner
-    from cliptell.describers.loading import find_bundle
+    from cliptell.describers.loading import find_bundle, load_describer
     from cliptell.evaluation.explanation import THUMBNAIL_SIZE, draw_explanation
     from cliptell.storage.atomic import replacing
     from cliptell.video.reader import read_clip
 
     if output and (output.suffix.lower() != ".png" or output.resolve() == video.resolve()):
         raise UsageError(f"{output}: --output must be a .png file other than the input")
-    if find_bundle(model) is None:
-        raise UsageError(f"{model} is not a cliptell model, so its attention cannot be shown")
-    with Captioner.from_pretrained(
-        model, profile=profile, runtime=runtime, device=device, frames=frames
-    ) as captioner:
+    if find_bundle(options.model) is None:
+        raise UsageError(f"{options.model} is not a cliptell model, so it shows no attention")
+    with Captioner(load_describer(options)) as captioner:
         result = captioner.caption(video, explain=True)
     for warning in result.warnings:
         warn(f"{video}: {warning}")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from cliptell.cli import options
+from cliptell.cli.options import with_model_options
 from cliptell.cli.terminal import say, tracking
 from cliptell.cli.train import Assignments
 from cliptell.describers.options import ModelOptions
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from cliptell.storage.features import Features
 
 
+@with_model_options("frames", "runtime", "device", "threads")
 def extract(
     paths: Annotated[list[str], Argument(metavar="PATH...", help="Videos, images or folders.")],
     out: Annotated[Path, Option(metavar="FILE", help="The safetensors file to write.")],
@@ -27,10 +28,8 @@ def extract(
     ] = "d2",
     assignments: Assignments = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an existing --out.")] = False,
-    frames: options.Frames = None,
-    runtime: options.Runtime = ModelOptions.runtime,
-    device: options.Device = ModelOptions.device,
-    threads: options.Threads = None,
+    *,
+    options: ModelOptions,
 ) -> None:
     """Store frame features for training, by each file's stem."""
     from cliptell.archive.inputs import find_inputs
@@ -58,11 +57,8 @@ def extract(
         if not superseded:
             raise UsageError(f"{out} holds something else: choose another --out, or --overwrite")
 
-    extractor = Extractor(
-        recipe.encoder,
-        frames or recipe.encoder.frames * recipe.data.frames_per_segment,
-        ModelOptions(runtime=runtime, device=device, threads=threads),
-    )
+    frames = options.frames or recipe.encoder.frames * recipe.data.frames_per_segment
+    extractor = Extractor(recipe.encoder, frames, options)
 
     def extracted() -> Iterator[tuple[str, Features]]:
         outcomes = extractor.extract([(file, None) for file in files.values()])

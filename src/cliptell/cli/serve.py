@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from cliptell.cli import options
+from cliptell.cli.options import with_model_options
 from cliptell.describers.options import ModelOptions
 from cliptell.errors import require_extra
 from cliptell.server.settings import Settings
@@ -12,6 +12,7 @@ from cliptell.server.settings import Settings
 _LIMITS = "Limits"
 
 
+@with_model_options()
 def serve(
     host: Annotated[
         str, Option(metavar="ADDRESS", help="Any address but loopback needs an API key.")
@@ -54,15 +55,8 @@ def serve(
             rich_help_panel=_LIMITS,
         ),
     ] = Settings.decode_timeout,
-    model: options.Model = ModelOptions.model,
-    profile: options.Profile = ModelOptions.profile,
-    runtime: options.Runtime = ModelOptions.runtime,
-    device: options.Device = ModelOptions.device,
-    beam: options.Beam = None,
-    frames: options.Frames = None,
-    threads: options.Threads = None,
-    prompt: options.Prompt = None,
-    endpoint: options.Endpoint = None,
+    *,
+    options: ModelOptions,
 ) -> None:
     """Caption videos over HTTP, with a web page to watch and correct the captions."""
     require_extra(
@@ -81,15 +75,4 @@ def serve(
         concurrency=concurrency,
         decode_timeout=timeout,
     )
-    model_options = ModelOptions(
-        model=model,
-        profile=profile,
-        runtime=runtime,
-        device=device,
-        beam=beam,
-        frames=frames,
-        threads=threads,
-        prompt=prompt,
-        endpoint=endpoint,
-    )
-    run(lambda: load_describer(model_options), settings)
+    run(lambda: load_describer(options), settings)

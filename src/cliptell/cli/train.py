@@ -6,8 +6,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from cliptell.cli import options
+from cliptell.cli.options import with_model_options
 from cliptell.cli.terminal import tracking
+from cliptell.describers.options import ModelOptions
 from cliptell.errors import UsageError, require_extra
 
 Annotations = Annotated[Path, Argument(help="Captions, in any format that cliptell reads.")]
@@ -26,6 +27,7 @@ def require_training() -> None:
     require_extra("train", "Training", *modules)
 
 
+@with_model_options("device")
 def train(
     annotations: Annotations,
     out: Annotated[Path, Option(metavar="DIR", help="The model folder to write.")],
@@ -52,13 +54,13 @@ def train(
     config: Annotated[Path | None, Option(metavar="FILE.toml", help="Settings.")] = None,
     assignments: Assignments = None,
     resume: Annotated[bool, Option("--resume", help="Carry on the run in --out.")] = False,
-    device: options.Device = "auto",
+    *,
+    options: ModelOptions,
 ) -> None:
     """Train a model, or teach an existing one your own footage."""
     if preset and start_from:
         raise UsageError("give --preset or --from, not both")
     from cliptell.describers.loading import BUNDLED_MODELS, load_trained
-    from cliptell.describers.options import ModelOptions
     from cliptell.training import presets
     from cliptell.training.recipe import parse_assignments, read_settings
 
@@ -69,7 +71,6 @@ def train(
     recipe = recipe.changed(parse_assignments(assignments or ()))
     if epochs:
         recipe = recipe.with_epochs(epochs)
-    device = ModelOptions(device=device).device
 
     require_training()
     from cliptell.training import run
@@ -80,7 +81,7 @@ def train(
     inputs = Inputs(annotations, videos, features, tuple(text or ()), tuple(hold_out or ()))
     with tracking() as track:
         summary = run.train(
-            inputs, recipe, out, parent=parent, resume=resume, device=device, track=track
+            inputs, recipe, out, parent=parent, resume=resume, device=options.device, track=track
         )
     if summary is None:
         return

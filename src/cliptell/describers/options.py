@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from cliptell.errors import UsageError
 
-_CHOICES = {
+CHOICES = {
     "profile": ("best", "fast"),
     "runtime": ("auto", "onnx", "torch"),
     "device": ("auto", "cpu", "cuda", "mps"),
 }
-_LIMITS = {"beam": 64, "frames": 256, "threads": 1024}
+LIMITS = {"beam": 64, "frames": 256, "threads": 1024}
 
 
 @dataclass(frozen=True)
@@ -32,10 +32,10 @@ class ModelOptions:
     """The base URL of an OpenAI-compatible server."""
 
     def __post_init__(self) -> None:
-        for name, choices in _CHOICES.items():
+        for name, choices in CHOICES.items():
             if (value := getattr(self, name)) not in choices:
                 raise UsageError(f"unknown {name} {value!r}: choose from {', '.join(choices)}")
-        for name, limit in _LIMITS.items():
+        for name, limit in LIMITS.items():
             if (value := getattr(self, name)) is not None and not 1 <= value <= limit:
                 raise UsageError(f"{name} must be from 1 to {limit}, not {value}")
         if self.runtime == "onnx" and self.wants_torch:
