@@ -1,8 +1,10 @@
 """What a model is: everything that its folder must record to be run again."""
 
-from typing import Annotated, Literal, Self
+from dataclasses import dataclass
+from pkgutil import resolve_name
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 Count = Annotated[int, Field(ge=1, le=16384)]
 Depth = Annotated[int, Field(ge=1, le=48)]
@@ -119,8 +121,39 @@ class Profile(Section):
     """With samples, a beam search for each: how hard it is pulled towards the expected words."""
 
 
+@dataclass(frozen=True)
+class Family:
+    """One kind of model. Its parts are named as `module:name`, and imported only when used."""
+
+    title: str
+    section: str
+    """The field of `ModelConfig` that holds its own settings."""
+    network: str | None = None
+    """A `CaptionModel`. A family without one has no vocabulary.json, and gives the rest itself."""
+    graph: str | None = None
+    """The same network, as an `onnx.network.Network`."""
+    describer: str = "cliptell.describers.trained:TrainedDescriber"
+    trainer: str = "cliptell.training.run:train"
+    subwords: bool = False
+    """Whether its tokens are GPT-2's pieces of words, rather than whole words."""
+    loss_per: Literal["token", "caption"] = "token"
+    """What its cross-entropy is an average over."""
+
+    def load(self, part: Literal["network", "graph", "describer", "trainer"]) -> Any:
+        return resolve_name(getattr(self, part))
+
+
+FAMILIES = {
+    "d2": Family("D²", "d2", "cliptell.models.d2:D2", "cliptell.onnx.d2:D2", subwords=True),
+    "vadd": Family(
+        "VADD", "vadd", "cliptell.models.vadd:Vadd", "cliptell.onnx.vadd:Vadd", loss_per="caption"
+    ),
+}
+
+
 class ModelConfig(Section):
-    architecture: Literal["d2", "vadd"] = "d2"
+    architecture: str = "d2"
+    """A key of `FAMILIES`."""
     encoder: EncoderConfig = EncoderConfig()
     text: TextConfig = TextConfig()
     syntax: SyntaxConfig = SyntaxConfig()
@@ -133,6 +166,13 @@ class ModelConfig(Section):
     best: Profile = Profile()
     fast: Profile = Profile(frames=4, beam=3)
 
+    @field_validator("architecture")
+    @classmethod
+    def _is_a_family(cls, name: str) -> str:
+        if name not in FAMILIES:
+            raise ValueError(f"choose from {', '.join(FAMILIES)}")
+        return name
+
     @model_validator(mode="after")
     def _hints_have_standardised_features(self) -> Self:
         if self.hint_width and not self.encoder.standardise:
@@ -140,12 +180,20 @@ class ModelConfig(Section):
         return self
 
     @property
+    def family(self) -> Family:
+        return FAMILIES[self.architecture]
+
+    def has(self, switch: str) -> bool:
+        """Whether the family's own section has this switch, and it is on."""
+        return getattr(getattr(self, self.family.section), switch, False)
+
+    @property
     def profiles(self) -> dict[str, Profile]:
         return {"best": self.best, "fast": self.fast}
 
     @property
     def uses_syntax(self) -> bool:
-        return self.architecture == "d2" and self.d2.syntax_aware
+        return self.has("syntax_aware")
 
     @property
     def forecasts(self) -> bool:
@@ -155,7 +203,7 @@ class ModelConfig(Section):
     def max_tokens(self) -> int:
         """The most that a caption has, its end included. A word may be several BPE pieces."""
         words = self.text.max_words
-        return (2 * words if self.architecture == "d2" else words) + 1
+        return (2 * words if self.family.subwords else words) + 1
 
 
 def first_problem(error: ValidationError) -> str:

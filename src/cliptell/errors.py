@@ -40,3 +40,8 @@ def require_extra(extra: str, purpose: str, *modules: str) -> None:
             f"{purpose} needs the '{extra}' extra: in a clone of cliptell, "
             f"run pip install '.[{extra}]'"
         )
+
+
+def first_line(error: BaseException) -> str:
+    """Enough of a library's message to quote in one of ours."""
+    return str(error).strip().partition("\n")[0][:300] or type(error).__name__

@@ -7,7 +7,7 @@ import pytest
 
 from cliptell.annotations import read_annotations, sources
 from cliptell.errors import InputError
-from tests.annotations.samples import CLEAN, EXPECTED, ROWS, jsonl, read, summary, workbook
+from tests.annotations.samples import CLEAN, ROWS, jsonl, read, workbook
 
 
 def rezipped(data, member, change):
@@ -79,6 +79,7 @@ def test_a_missing_file(tmp_path):
         read_annotations(tmp_path / "absent.csv")
 
 
-def test_rows_added_in_another_encoding(tmp_path):
-    dataset = read(tmp_path, CLEAN.encode() + "z.mp4,Crème.,test\n".encode("cp1252"))
-    assert summary(dataset) == EXPECTED | {"z": ("test", "Crème.")}
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
+@pytest.mark.parametrize("text", ["A café", "A 20°C", "señor", "Crème brûlée, “£5”…", "a"])
+def test_text_too_short_to_judge_by_its_looks_is_still_read_right(text, encoding):
+    assert sources.decode(text.encode(encoding)) == text

@@ -10,7 +10,7 @@ from cliptell.describers.options import ModelOptions
 from cliptell.describers.trained import TrainedDescriber
 from cliptell.storage.features import FeatureFile
 from cliptell.storage.model_folder import load_bundle
-from cliptell.training.extraction import Extractor
+from cliptell.training.footage import Extractor
 from cliptell.video.reader import read_clip
 from tests import tiny
 from tests.clips import scene, write_video

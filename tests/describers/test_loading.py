@@ -1,5 +1,6 @@
 import json
 import shutil
+from types import SimpleNamespace
 
 import huggingface_hub
 import pytest
@@ -22,7 +23,9 @@ def hub(tmp_path, folder, monkeypatch):
     """A Hub that serves `folder` under any name."""
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
 
-    def download(name, filename, revision):
+    def download(name, filename, revision, dry_run=False, tqdm_class=None):
+        if dry_run:
+            return SimpleNamespace(file_size=1)
         repository = tmp_path / "hub" / f"models--{name.replace('/', '--')}"
         for part in ("refs", f"snapshots/{'a' * 40}"):
             (repository / part).mkdir(parents=True, exist_ok=True)

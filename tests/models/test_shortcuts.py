@@ -11,9 +11,8 @@ from cliptell.generation.decoding import SearchOptions, beam_search
 from cliptell.models.runtime import TorchRuntime
 from cliptell.models.syntax import SyntaxModel, load_gpt
 from cliptell.text.vocabulary import END, START
-from cliptell.training import language, syntax_states
+from cliptell.training import language, quietly
 from cliptell.training.recipe import LanguageConfig
-from cliptell.training.reporting import quietly
 from tests import tiny
 from tests.models import literal
 from tests.models.networks import VOCABULARY, all_switches, captions, features, gradients, network
@@ -70,10 +69,10 @@ def test_invariant_05_precomputed_gpt_states_change_nothing():
 
 @pytest.mark.parametrize("nodes", [7, 256])
 def test_invariant_05_prefix_tree_states_equal_plain_ones(monkeypatch, nodes):
-    monkeypatch.setattr(syntax_states, "_NODES_A_PASS", nodes)
+    monkeypatch.setattr(language, "_NODES_A_PASS", nodes)
     config, texts = SyntaxConfig(name=tiny.gpt()), sentences(40)
     model = SyntaxModel(load_gpt(config, {}), VOCABULARY.gpt_ids)
-    stored = syntax_states.SyntaxStates(model, config, {}, texts, quietly).read([*texts, ()], 8)
+    stored = language.SyntaxStates(model, config, {}, texts, quietly).read([*texts, ()], 8)
     for text, states in zip(texts, stored, strict=False):
         plain = model(torch.tensor([text[:-1]]))[0]
         np.testing.assert_allclose(states[: len(plain)], plain, rtol=1e-3, atol=1e-4)

@@ -1,5 +1,7 @@
 """Downloads, against a stand-in for the Hub on the loopback interface."""
 
+import hashlib
+import os
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -10,9 +12,9 @@ from safetensors.numpy import save
 
 from cliptell.errors import CliptellError, InputError
 from cliptell.storage import weights
+from cliptell.storage.cache import cached
 from cliptell.storage.hub import fetch_file, identify
-from cliptell.storage.tensors import Tensors
-from cliptell.storage.weights import fetch_tensors
+from cliptell.storage.weights import Tensors, fetch_tensors, weights_on_disk
 
 NAME, COMMIT = "someone/model", "c" * 40
 TENSORS = {
@@ -24,14 +26,10 @@ FILE = save(TENSORS)
 
 class Hub(BaseHTTPRequestHandler):
     def do_GET(self):
-        hub, span = self.server, self.headers["Range"]
+        hub = self.server
         body = FILE if self.path.endswith(".safetensors") else b"{}"
         status, headers = 200, {"X-Repo-Commit": COMMIT, "ETag": f'"{len(body)}"'}
-        if span and hub.fault != "ignores ranges":
-            start, last = map(int, span.removeprefix("bytes=").split("-"))
-            status, headers["Content-Range"] = 206, f"bytes {start}-{last}/{len(body)}"
-            body = body[start : last + 1]
-        if len(body) > 9000 and hub.fault in ("corrupts", "corrupts ranges" if span else None):
+        if hub.fault == "corrupts":
             body = body[:-1] + b"?"
         if isinstance(hub.fault, int):
             status, headers, body = hub.fault, {}, b"no"
@@ -39,7 +37,6 @@ class Hub(BaseHTTPRequestHandler):
         for name, value in (headers | {"Content-Length": len(body)}).items():
             self.send_header(name, value)
         self.end_headers()
-        body = body[:20_000] if hub.fault == "hangs up" else body
         hub.sent.append(len(body))
         if self.command == "GET":
             self.wfile.write(body)
@@ -62,9 +59,7 @@ def hub(tmp_path, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
-    (tmp_path / "model.safetensors").write_bytes(FILE)
-    digest = fetch_tensors(str(tmp_path), None, "vision.").digest()
-    monkeypatch.setitem(weights.DIGESTS, (COMMIT, "vision."), digest)
+    monkeypatch.setitem(weights.SHA256, COMMIT, hashlib.sha256(FILE).hexdigest())
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     yield server
     server.shutdown()
@@ -78,26 +73,30 @@ def assert_fetches_vision():
         np.testing.assert_array_equal(tensors[name], TENSORS[name])
 
 
-def test_only_the_tensors_needed_are_downloaded_and_only_once(hub):
+def test_weights_are_downloaded_once_and_their_size_is_said(hub, caplog):
+    caplog.set_level("INFO", "cliptell")
+    assert not weights_on_disk(NAME, COMMIT) and not hub.sent
     assert_fetches_vision()
-    assert sum(hub.sent) < len(FILE) / 8
+    assert f"model.safetensors of {NAME}, once: 1 MB" in caplog.text
     hub.sent.clear()
     assert_fetches_vision()
-    assert not hub.sent
+    assert weights_on_disk(NAME, COMMIT) and not hub.sent
 
 
-@pytest.mark.parametrize("fault", ["ignores ranges", "corrupts ranges", "hangs up"])
-def test_a_poor_server_still_delivers(hub, fault):
-    hub.fault = fault
+@pytest.mark.parametrize("status", [403, 404])
+def test_a_failed_download_is_explained_and_tried_again(hub, status):
+    hub.fault = status
+    with pytest.raises(CliptellError, match=f"^{NAME}: .*{status}.*$"):
+        fetch_tensors(NAME, COMMIT, "vision.")
+    hub.fault = ""
     assert_fetches_vision()
 
 
-@pytest.mark.parametrize(("fault", "cause"), [(404, "404"), (503, "503"), ("corrupts", "checksum")])
-def test_a_failed_download_is_explained_and_leaves_nothing(hub, cache, fault, cause):
-    hub.fault = fault
-    with pytest.raises(CliptellError, match=f"^{NAME}: .*{cause}.*$"):
-        fetch_tensors(NAME, COMMIT, "vision.")
-    assert not list(cache.rglob("*.safetensors"))
+def test_wrong_bytes_are_refused_and_deleting_them_cures_it(hub):
+    hub.fault = "corrupts"
+    with pytest.raises(InputError, match="wrong checksum: delete it") as refusal:
+        fetch_tensors(NAME, COMMIT)
+    os.unlink(refusal.value.path)  # noqa: PTH108
     hub.fault = ""
     assert_fetches_vision()
 
@@ -110,14 +109,14 @@ def test_offline_mode_is_respected(hub, monkeypatch):
     assert not hub.sent
 
 
-def test_the_hubs_cache_is_used_unless_it_is_damaged(hub, caplog):
-    path = fetch_file(NAME, COMMIT, "model.safetensors")
-    hub.sent.clear()
-    assert fetch_tensors(NAME, COMMIT, "vision.").path == path
-    assert not hub.sent
-    path.write_bytes(FILE[:-1] + b"?")
+def test_the_partial_downloads_of_the_first_release_still_work_offline(hub, monkeypatch):
+    part = save({name: tensor for name, tensor in TENSORS.items() if "vision" in name})
+    entry = cached(
+        "weights", [NAME, COMMIT, "vision."], lambda at: (at / weights.WEIGHTS).write_bytes(part)
+    )
+    assert entry.parent.name == "68d97f419a670fe67631"  # as that release named it
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     assert_fetches_vision()
-    assert "checksum" in caplog.text
 
 
 def test_a_branch_is_looked_up_once(hub):
@@ -132,10 +131,10 @@ def test_a_branch_is_looked_up_once(hub):
     [
         (FILE[:-1], "truncated"),
         (FILE[:40], "damaged"),
-        (b"", "no safetensors header"),
-        (b"version https://git-lfs", "no safetensors header"),
-        (save({"other": TENSORS["vision.c"]}), "lacks the tensor vision.a"),
-        (save({"vision.a": np.arange(3)}), "does not hold"),
+        (b"", "not safetensors"),
+        (b"version https://git-lfs", "not safetensors"),
+        (save({"other": TENSORS["vision.c"]}), "vision.a is missing"),
+        (save({"vision.a": np.arange(3)}), "not floats"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -6,10 +6,10 @@ import pytest
 from cliptell.annotations import Dataset, Example
 from cliptell.config import EncoderConfig
 from cliptell.text.vocabulary import END, START, UNKNOWN
+from cliptell.training import quietly
 from cliptell.training.batches import TrainingData
 from cliptell.training.corpus import Caption, Tokeniser, choose_captions
 from cliptell.training.footage import from_pixels
-from cliptell.training.reporting import quietly
 from tests import tiny
 from tests.clips import number_of, numbered, write_video
 

@@ -1,6 +1,5 @@
 """From a file's bytes to text or JSON values, within stated limits."""
 
-import codecs
 import gzip
 import io
 import json
@@ -11,17 +10,13 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from cliptell.text.encoding import to_text
+
 MAX_BYTES = 128 * 2**20
 """Of a file, and of what a gzip file or a workbook unpacks to."""
 MAX_ROWS = 2_000_000
 MAX_DEPTH = 32
 
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),  # begins with UTF-16's mark, so it is tried first
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _OTHER_FORMATS = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Excel workbook",
     b"PAR1": "a Parquet file",
@@ -29,7 +24,7 @@ _OTHER_FORMATS = {
 }
 _BETWEEN_VALUES = re.compile(r"(?:[\s,\ufeff]+|(?:#|//|```)[^\n]*)*+")
 _STRING_OR_LAST_COMMA = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|,(?=\s*+[\]}])', re.DOTALL)
-_BINARY = re.compile(rb"[\x01-\x08\x0e-\x19]")
+_CONTROL = re.compile(r"[\x01-\x08\x0e-\x19\x1c-\x1f]")
 
 
 class UnreadableError(Exception):
@@ -71,45 +66,18 @@ def _read_limited(stream: io.BufferedIOBase) -> bytes:
 
 
 def decode(data: bytes) -> str:
-    """Text with "\\n" line ends, from UTF-8, UTF-16, UTF-32 or Windows-1252."""
+    """Text with "\\n" line ends."""
     for magic, kind in _OTHER_FORMATS.items():
         if data.startswith(magic):
             raise UnreadableError(f"is {kind}; save it as CSV, xlsx or JSON")
-    if encoding := _wide_encoding(data):
-        try:
-            text = data.decode(encoding)
-        except UnicodeDecodeError as error:
-            raise UnreadableError(f"is damaged or incomplete {encoding.upper()} text") from error
-    elif b"\0" in data and _BINARY.search(data, 0, 4096):
-        raise UnreadableError("is not a text file or a workbook; expected captions")
-    else:
-        try:
-            text = data.decode("utf-8")
-        except UnicodeDecodeError:
-            # Line by line, because a file that two programs have added to may be in both.
-            check_rows(max(data.count(b"\n"), data.count(b"\r")))
-            text = "".join(map(_decode_line, data.splitlines(keepends=True)))
+    try:
+        text = to_text(data)
+    except ValueError as error:
+        raise UnreadableError(str(error)) from None
+    if "\0" in text and _CONTROL.search(text):
+        raise UnreadableError("is not a text file or a workbook; save the captions as UTF-8")
     text = text.replace("\ufeff", "").replace("\0", "").removesuffix("\x1a")
     return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _wide_encoding(data: bytes) -> str | None:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if data.startswith(mark):
-            return encoding
-    even, odd = data[0:200:2], data[1:200:2]
-    if odd.count(0) > len(odd) / 2 and 0 not in even:
-        return "utf-16-le"
-    if even.count(0) > len(even) / 2 and 0 not in odd:
-        return "utf-16-be"
-    return None
-
-
-def _decode_line(line: bytes) -> str:
-    try:
-        return line.decode("utf-8")
-    except UnicodeDecodeError:
-        return line.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")
 
 
 def looks_like_json(text: str) -> bool:

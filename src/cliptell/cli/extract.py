@@ -35,7 +35,7 @@ def extract(
     from cliptell.archive.inputs import find_inputs
     from cliptell.storage.features import FeatureFile, provenance, write_features
     from cliptell.training import presets
-    from cliptell.training.extraction import Extractor, read_extracted
+    from cliptell.training.footage import Extractor, read_extracted
     from cliptell.training.recipe import parse_assignments
 
     recipe = presets.preset(preset).changed(parse_assignments(assignments or ()))

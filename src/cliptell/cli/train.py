@@ -73,14 +73,13 @@ def train(
         recipe = recipe.with_epochs(epochs)
 
     require_training()
-    from cliptell.training import run
     from cliptell.training.material import Inputs
 
     if videos is None and annotations.is_dir():
         videos = annotations  # captions in .txt files beside their videos
     inputs = Inputs(annotations, videos, features, tuple(text or ()), tuple(hold_out or ()))
     with tracking() as track:
-        summary = run.train(
+        summary = recipe.family.load("trainer")(
             inputs, recipe, out, parent=parent, resume=resume, device=options.device, track=track
         )
     if summary is None:

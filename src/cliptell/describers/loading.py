@@ -7,7 +7,7 @@ from pathlib import Path
 from cliptell.describers.frames import sampling_for
 from cliptell.describers.options import ModelOptions
 from cliptell.describers.protocols import Describer
-from cliptell.describers.trained import TrainedDescriber, choose_profile
+from cliptell.describers.trained import choose_profile
 from cliptell.errors import CliptellError, InputError, UsageError
 from cliptell.storage import hub, model_folder
 from cliptell.video.clip import Sampling
@@ -25,7 +25,8 @@ def load_describer(options: ModelOptions, *, from_video: bool = True) -> Describ
         return load_vlm(options)
     if options.prompt is not None:
         raise UsageError(f"--prompt is for vision-language models, and {options.model} is not one")
-    return TrainedDescriber(model_folder.load_bundle(folder), options, from_video=from_video)
+    bundle = model_folder.load_bundle(folder)
+    return bundle.config.family.load("describer")(bundle, options, from_video=from_video)
 
 
 def load_trained(model: str) -> model_folder.Bundle:

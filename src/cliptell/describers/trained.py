@@ -58,14 +58,18 @@ class TrainedDescriber:
         if from_video:
             self._encoder = load_frame_encoder(bundle.encoder, options, profile.merge)
 
-    def describe(self, clips: Sequence[Clip], *, explain: bool = False) -> list[Description]:
+    def describe(
+        self, clips: Sequence[Clip], *, explain: bool = False, candidates: int = 0
+    ) -> list[Description]:
         assert self._encoder is not None
         if not clips:
             return []
-        return self.describe_features(self._encoder.embed(clips), explain=explain)
+        return self.describe_features(
+            self._encoder.embed(clips), explain=explain, candidates=candidates
+        )
 
     def describe_features(
-        self, clips: Sequence[Features], *, explain: bool = False
+        self, clips: Sequence[Features], *, explain: bool = False, candidates: int = 0
     ) -> list[Description]:
         """Each clip is (frames, width), with any number of frames."""
         width = self._bundle.manifest.feature_width
@@ -73,7 +77,8 @@ class TrainedDescriber:
             raise InputError(self.name, f"takes features {width} wide, not {wrong.pop()}")
         features = np.stack([pick_frames(clip, self.sampling.frames) for clip in clips])
         shares = np.array_split(features, min(self._threads, len(features)))
-        drafts = list(chain(*side_by_side(self._selector.select, shares, self._threads)))
+        rankings = list(chain(*side_by_side(self._selector.rank, shares, self._threads)))
+        drafts = [ranking[0] for ranking in rankings]
         words: list[tuple[Word, ...]] = [()] * len(clips)
         if explain:
             stepper = self._selector.runtime.begin(features, copies=1)
@@ -85,8 +90,9 @@ class TrainedDescriber:
                 draft.confidence(self._calibration) if self._calibration else None,
                 clip,
                 explained,
+                candidates=tuple(dict.fromkeys(as_sentence(d.words) for d in ranking))[:candidates],
             )
-            for draft, clip, explained in zip(drafts, clips, words, strict=True)
+            for draft, ranking, clip, explained in zip(drafts, rankings, clips, words, strict=True)
         ]
 
     def _explain(self, draft: Draft, attention: Floats, frames: int) -> tuple[Word, ...]:

@@ -58,14 +58,17 @@ class CaptionSelector:
     profile: Profile
 
     def select(self, features: Floats) -> list[Draft]:
-        """`features` is (clips, frames, width)."""
+        """One caption for each clip of (clips, frames, width) `features`."""
+        return [drafts[0] for drafts in self.rank(features)]
+
+    def rank(self, features: Floats) -> list[list[Draft]]:
+        """All the captions that were considered for each clip, best first."""
         if not self.profile.samples:
-            return [self._draft(beam[0], None) for beam in self._search(features)]
+            return [[self._draft(each, None) for each in beam] for beam in self._search(features)]
         references = self._references(features)
-        pools = (
-            self._guided(features, references) if self.profile.guidance else self._search(features)
-        )
-        return [self._choose(*pair) for pair in zip(pools, references, strict=True)]
+        guided = self.profile.guidance
+        pools = self._guided(features, references) if guided else self._search(features)
+        return [self._ranked(*pair) for pair in zip(pools, references, strict=True)]
 
     @cached_property
     def _rarity(self) -> Floats:
@@ -105,7 +108,7 @@ class CaptionSelector:
             for first in range(0, len(beams), len(strengths))
         ]
 
-    def _choose(self, pool: list[Hypothesis], consensus: Consensus) -> Draft:
+    def _ranked(self, pool: list[Hypothesis], consensus: Consensus) -> list[Draft]:
         drafts = [self._draft(each, consensus) for each in {h.tokens: h for h in pool}.values()]
 
         def merit(draft: Draft, fluency: float) -> tuple[bool, float]:
@@ -119,7 +122,7 @@ class CaptionSelector:
             )
 
         merits = list(map(merit, drafts, self._fluencies(drafts)))
-        return drafts[merits.index(max(merits))]
+        return [drafts[i] for i in sorted(range(len(drafts)), key=merits.__getitem__, reverse=True)]
 
     def _fluencies(self, drafts: list[Draft]) -> list[float]:
         """Mean log-probabilities: GPT-2's, which knows more English, or else the decoder's."""

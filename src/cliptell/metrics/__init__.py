@@ -2,8 +2,7 @@
 
 from cliptell.metrics.cider import CiderD
 from cliptell.metrics.identify import identified
-from cliptell.metrics.scores import Difference, Scores, compare
-from cliptell.metrics.scoring import score
+from cliptell.metrics.scoring import Difference, Scores, compare, score
 from cliptell.metrics.tokens import tokenize
 from cliptell.metrics.wording import claims_sound, dangling
 

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from cliptell.metrics.measure import Measure
+from cliptell.metrics.bootstrap import Measure
 from cliptell.metrics.ngrams import ORDERS, Counts, Floats, Integers, ReferenceCounts
 
 # The field's guards against 0/0. They matter for single clips, where no 4-gram may match.

@@ -17,7 +17,7 @@ from typing import IO
 import numpy as np
 
 from cliptell.errors import CliptellError
-from cliptell.metrics.measure import Measure
+from cliptell.metrics.bootstrap import Measure
 from cliptell.metrics.ngrams import Floats, Tokens
 
 _SILENCE_SECONDS = 120.0

@@ -1,4 +1,4 @@
-"""Between a configuration or a model folder and a network."""
+"""Builds a network from a configuration, and saves and loads its weights."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,9 +9,7 @@ from torch import Tensor
 from cliptell.config import ModelConfig
 from cliptell.errors import InputError
 from cliptell.models.base import CaptionModel
-from cliptell.models.d2 import D2
-from cliptell.models.forecaster import Forecaster
-from cliptell.models.vadd import Vadd
+from cliptell.models.hints import Forecaster
 from cliptell.storage.model_folder import Bundle
 from cliptell.text.vocabulary import Vocabulary
 
@@ -22,31 +20,22 @@ def build_model(
     vocabulary: Vocabulary,
     syntax_weights: Mapping[str, Any],
 ) -> CaptionModel:
-    """Newly initialised, but for GPT-2."""
-    model = _build_decoder(config, feature_width, vocabulary, syntax_weights)
-    if model.hints is not None and config.forecasts:
-        # It is frozen while the decoder trains, since it has a stage of its own.
-        model.forecaster = Forecaster(model.hints, config.forecast_width).requires_grad_(False)
-    return model
-
-
-def _build_decoder(
-    config: ModelConfig,
-    feature_width: int,
-    vocabulary: Vocabulary,
-    syntax_weights: Mapping[str, Any],
-) -> CaptionModel:
-    if config.architecture == "vadd":
-        return Vadd(config, feature_width, len(vocabulary))
-    syntax = None
+    """With random weights, except for those of GPT-2."""
+    parts = {}
     if config.uses_syntax:
         # Importing transformers takes seconds, which a model without GPT-2 is spared.
         from cliptell.models.syntax import SyntaxModel, load_gpt
 
         assert vocabulary.gpt_ids is not None
         with torch.random.fork_rng([]):
-            syntax = SyntaxModel(load_gpt(config.syntax, syntax_weights), vocabulary.gpt_ids)
-    return D2(config, feature_width, len(vocabulary), syntax)
+            gpt = load_gpt(config.syntax, syntax_weights)
+        parts["syntax"] = SyntaxModel(gpt, vocabulary.gpt_ids)
+    network = config.family.load("network")
+    model: CaptionModel = network(config, feature_width, len(vocabulary), **parts)
+    if model.hints is not None and config.forecasts:
+        # It is frozen while the decoder trains, since it has a stage of its own.
+        model.forecaster = Forecaster(model.hints, config.forecast_width).requires_grad_(False)
+    return model
 
 
 def own_tensors(model: CaptionModel) -> dict[str, Tensor]:

@@ -9,8 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from cliptell.config import ModelConfig
-from cliptell.models.forecaster import Forecaster
-from cliptell.models.hints import ConceptHints, gist
+from cliptell.models.hints import ConceptHints, Forecaster, gist
 from cliptell.text.vocabulary import PAD
 
 

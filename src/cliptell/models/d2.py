@@ -24,7 +24,7 @@ class D2(CaptionModel):
         config: ModelConfig,
         feature_width: int,
         vocabulary_size: int,
-        syntax: "SyntaxModel | None",
+        syntax: "SyntaxModel | None" = None,
     ) -> None:
         d2, width = config.d2, config.d2.width
         super().__init__(config, feature_width, vocabulary_size, width)

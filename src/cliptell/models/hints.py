@@ -1,14 +1,20 @@
-"""Concept hints: which words the frame encoder's own text tower sees in a clip.
+"""Two ways to tell the decoder which words fit a clip. Neither is in the papers.
 
-A decoder can only name what it saw paired with a name, and a few thousand clips pair few things.
-The encoder knows many more. So each token carries the text embedding of its word, and its logit
-is raised by how well that matches the clip, as far as a gate allows: wide open where a noun is
-due, shut before "is".
+Concept hints. A decoder can only name what it saw paired with a name, and a few thousand clips
+pair few things. The frame encoder's text tower knows many more. So each token carries the text
+embedding of its word, and its logit is raised by how well that matches the clip, as far as a gate
+allows: wide open where a noun is due, shut before "is".
+
+The forecaster. The decoder learns a few captions at a time, spends most of itself on grammar, and
+comes to know its training clips by heart. This small network learns only which words people use,
+from all of a clip's captions at once. It names more of what is there, and makes other mistakes.
 """
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+
+_INPUT_DROPOUT, _HIDDEN_DROPOUT = 0.5, 0.3
 
 
 def gist(features: Tensor) -> Tensor:
@@ -40,3 +46,29 @@ class ConceptHints(nn.Module):
         match = gist(features) @ self.basis @ self.words.T
         slope, extra_slope, knee = self.response
         return slope * match + extra_slope * F.relu(match - knee)
+
+
+class Forecaster(nn.Module):
+    """It starts as the hints' plain match, and learns two corrections.
+
+    One moves the clip in the hints' space, and so carries over to words that it seldom saw. The
+    other has a vector for each token.
+    """
+
+    def __init__(self, hints: ConceptHints, width: int) -> None:
+        super().__init__()
+        feature_width, hint_width = hints.basis.shape
+        self.slope = nn.Parameter(torch.tensor([0.7]))
+        self.hidden = nn.Linear(feature_width, width)
+        self.shift = nn.Linear(width, hint_width)
+        self.narrow = nn.Linear(width, max(width // 4, 1))
+        self.output = nn.Linear(self.narrow.out_features, len(hints.words))
+        nn.init.zeros_(self.shift.weight)
+        nn.init.zeros_(self.output.weight)
+
+    def forward(self, gists: Tensor, hints: ConceptHints) -> Tensor:
+        """From (clips, feature width), of unit length, to (clips, vocabulary) logits."""
+        inputs = F.dropout(gists * gists.shape[1] ** 0.5, _INPUT_DROPOUT, self.training)
+        hidden = F.dropout(F.gelu(self.hidden(inputs)), _HIDDEN_DROPOUT, self.training)
+        place = self.slope * gists @ hints.basis + self.shift(hidden)
+        return place @ hints.words.T + self.output(self.narrow(hidden))

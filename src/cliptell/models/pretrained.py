@@ -9,7 +9,7 @@ from typing import Any
 import torch
 import transformers
 
-from cliptell.errors import InputError
+from cliptell.errors import InputError, first_line
 
 
 def load_config(name: str, revision: str) -> Any:
@@ -42,10 +42,6 @@ def quiet(*, bars: bool = False) -> Iterator[None]:
     finally:
         log.set_verbosity(verbosity)
         show_bars[had_bars]()
-
-
-def first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0][:300] or type(error).__name__
 
 
 def _fetch(kind: Any, name: str, revision: str, **options: Any) -> Any:

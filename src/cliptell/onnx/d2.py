@@ -34,6 +34,8 @@ class D2(Network):
 
     def step(self, tokens: Value) -> dict[str, Value]:
         g, d2 = tokens.graph, self.config.d2
+        if len(self.weights["word_positions"]) != self.config.max_tokens:
+            raise ValueError("word_positions has the wrong length")
         pasts = [g.input(f"row.past{index}", np.float32) for index in range(d2.decoder_layers)]
         position = g.Gather(self.weights["word_positions"], g.Shape(pasts[0], start=1, end=2))
         x = g.Gather(self.weights["embedding.weight"], tokens) * d2.width**0.5 + position

@@ -1,4 +1,4 @@
-"""Runs a model folder's decoder for `search`, from graphs written on first use."""
+"""Runs a model folder's decoder on ONNX Runtime, from graphs written on first use."""
 
 import logging
 from collections.abc import Sequence
@@ -8,11 +8,9 @@ import numpy as np
 
 from cliptell.errors import InputError
 from cliptell.generation.decoding import Floats, Ids, Stepper
-from cliptell.onnx.d2 import D2
 from cliptell.onnx.graph import Graph
 from cliptell.onnx.session import GraphError, Session
 from cliptell.onnx.syntax import PrefixTree, write_odds, write_syntax
-from cliptell.onnx.vadd import Vadd
 from cliptell.storage.cache import cached
 from cliptell.storage.hub import identify
 from cliptell.storage.model_folder import Bundle
@@ -124,7 +122,7 @@ class _Noted:
     def __init__(self, bundle: Bundle) -> None:
         self._weights = bundle.weights
         idle: tuple[str, ...] = ("hints.text_centre", "rarity")
-        if bundle.config.vadd.dual_stream:  # at a teacher's share of 1, it is trained but not run
+        if bundle.config.has("dual_stream"):  # at a teacher's share of 1, it is trained but not run
             idle += ("self_forcing.",)
         self.unread = {name for name in bundle.weights if not name.startswith(idle)}
 
@@ -135,9 +133,7 @@ class _Noted:
 
 def _build(folder: Path, bundle: Bundle, quantised: bool) -> None:
     config, weights, path = bundle.config, _Noted(bundle), bundle.weights.path
-    network = (D2 if config.architecture == "d2" else Vadd)(config, weights)
-    if config.architecture == "d2" and len(weights["word_positions"]) != config.max_tokens:
-        raise InputError(path, "word_positions does not fit the configuration")
+    network = config.family.load("graph")(config, weights)
     try:
         with Graph(folder / "encode.onnx") as g:
             network.write_encode(g, bundle.manifest.feature_width)

@@ -33,7 +33,7 @@ class Network(ABC):
         g.output(**tensors)
 
     def write_forecast(self, g: Graph, feature_width: int) -> None:
-        """`models/forecaster.py` is the reference."""
+        """`models/hints.py` is the reference."""
         weights, gist = self.weights, _gist(self._features(g, feature_width))
         hidden = ACTIVATIONS["gelu"](self.linear("forecaster.hidden")(gist * feature_width**0.5))
         place = gist @ weights["hints.basis"] * weights["forecaster.slope"]
@@ -75,8 +75,7 @@ class Network(ABC):
 
     @property
     def _output_name(self) -> str:
-        tied = self.config.architecture == "d2" and self.config.d2.tie_embeddings
-        return "embedding.weight" if tied else "output.weight"
+        return "embedding.weight" if self.config.has("tie_embeddings") else "output.weight"
 
     @abstractmethod
     def encode(self, features: Value) -> dict[str, Value]:

@@ -21,8 +21,7 @@ from cliptell.onnx.layers import ACTIVATIONS, Block, Linear, Norm, attend_to_pas
 from cliptell.onnx.session import Session
 from cliptell.storage.hub import fetch_json, identify
 from cliptell.storage.model_folder import Bundle
-from cliptell.storage.tensors import Tensors
-from cliptell.storage.weights import fetch_tensors
+from cliptell.storage.weights import Tensors, fetch_tensors
 from cliptell.text.vocabulary import END, START
 
 _TREE_BYTES = 64 << 20

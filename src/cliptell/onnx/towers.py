@@ -7,8 +7,7 @@ from functools import cached_property
 from cliptell.onnx.int8 import Floats
 from cliptell.onnx.layers import ACTIVATIONS, Block, Linear, Norm
 from cliptell.storage.hub import fetch_json
-from cliptell.storage.tensors import Tensors
-from cliptell.storage.weights import fetch_tensors
+from cliptell.storage.weights import Tensors, fetch_tensors
 
 # The names of a block's first norm, q, k, v and out, then of its second norm, up and down.
 _SIGLIP_BLOCK = (

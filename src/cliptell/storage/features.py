@@ -9,16 +9,15 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from safetensors import SafetensorError, safe_open
 
 from cliptell.config import EncoderConfig
 from cliptell.errors import InputError, require_extra
 from cliptell.storage.atomic import replacing
+from cliptell.storage.weights import Tensors
 
 FORMAT_VERSION = 1
 Features = NDArray[np.float32]
 
-_DTYPES = {"F16": np.float16, "F32": np.float32, "F64": np.float64}
 _HDF5_MAGIC = b"\x89HDF"
 
 
@@ -43,9 +42,14 @@ class FeatureFile(Mapping[str, Features]):
 
                 self._entries, self._read = h5py.File(path), np.asarray
             else:
-                self._entries, self._read = self._read_header(), self._read_tensor
+                tensors = Tensors(path)
+                self._entries, self._read, self.metadata = tensors, np.asarray, tensors.metadata
         except OSError as error:
             raise InputError(path, error.strerror or str(error)) from error
+        version = self.metadata.get("cliptell_features", "1")
+        if not version.isdecimal() or int(version) > FORMAT_VERSION:
+            cause = f"feature format {version} is newer than this cliptell reads; upgrade"
+            raise InputError(self.path, cause)
 
     def __getitem__(self, clip: str) -> Features:
         try:
@@ -66,34 +70,6 @@ class FeatureFile(Mapping[str, Features]):
 
     def __len__(self) -> int:
         return len(self._entries)
-
-    def _read_header(self) -> dict[str, Any]:
-        try:
-            with safe_open(self.path, "numpy") as checked:
-                self.metadata = checked.metadata() or {}
-        except SafetensorError as error:
-            cause = f"not a whole safetensors or HDF5 file of features ({error})"
-            raise InputError(self.path, cause) from error
-        version = self.metadata.get("cliptell_features", "1")
-        if not version.isdecimal() or int(version) > FORMAT_VERSION:
-            cause = f"feature format {version} is newer than this cliptell reads; upgrade"
-            raise InputError(self.path, cause)
-        with self.path.open("rb") as stream:
-            header = json.loads(stream.read(int.from_bytes(stream.read(8), "little")))
-            self._data_start = stream.tell()
-        header.pop("__metadata__", None)
-        return header
-
-    def _read_tensor(self, entry: dict[str, Any]) -> NDArray[Any]:
-        # Plain reads, since a memory map would keep every visited clip resident.
-        if entry["dtype"] not in _DTYPES:
-            raise TypeError(f"they are {entry['dtype']}, not one of {', '.join(_DTYPES)}")
-        start, end = entry["data_offsets"]
-        with self.path.open("rb") as stream:
-            stream.seek(self._data_start + start)
-            return np.frombuffer(stream.read(end - start), _DTYPES[entry["dtype"]]).reshape(
-                entry["shape"]
-            )
 
 
 def provenance(encoder: EncoderConfig) -> dict[str, str]:

@@ -1,12 +1,18 @@
 """Whole files of a model, from its folder, the Hub's cache or the Hub."""
 
 import json
+import logging
 import os
 import re
+import sys
 from pathlib import Path
 from typing import Any
 
-from cliptell.errors import CliptellError, InputError
+from cliptell.errors import CliptellError, InputError, first_line
+
+logger = logging.getLogger(__name__)
+
+MAX_JSON_BYTES = 32 * 2**20
 
 
 class DownloadError(CliptellError):
@@ -14,7 +20,10 @@ class DownloadError(CliptellError):
 
 
 def find_file(name: str, revision: str | None, filename: str) -> Path | None:
-    """The file, if it is in the folder `name` or in the Hub's cache."""
+    """The file, if it is in the folder `name` or in the Hub's cache.
+
+    The Hub's client could tell, but importing it would add a third of a second to every start.
+    """
     if Path(name).is_dir():
         path = Path(name, filename)
     else:
@@ -36,19 +45,34 @@ def fetch_file(name: str, revision: str | None, filename: str) -> Path:
     from huggingface_hub import hf_hub_download
 
     try:
-        return Path(hf_hub_download(name, filename, revision=revision))
+        if not filename.endswith(".json"):
+            size = hf_hub_download(name, filename, revision=revision, dry_run=True).file_size or 0
+            logger.info("Downloading %s of %s, once: %s MB", filename, name, f"{size / 1e6:,.0f}")
+        return Path(hf_hub_download(name, filename, revision=revision, tqdm_class=download_bar()))
     except Exception as error:  # the client's failures share no narrower base class
-        raise download_error(name, filename, error) from error
+        first: BaseException = error
+        while first.__cause__ is not None:  # the client wraps it in pages of advice
+            first = first.__cause__
+        cause = f"{filename} is not on disk and could not be downloaded: {first_line(first)}"
+        raise DownloadError(f"{name}: {cause}") from error
 
 
 def fetch_json(name: str, revision: str | None, filename: str) -> dict[str, Any]:
-    path = fetch_file(name, revision, filename)
+    return read_json(fetch_file(name, revision, filename))
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """The object in one of a model's JSON files."""
     try:
+        if path.stat().st_size > MAX_JSON_BYTES:
+            raise InputError(path, f"larger than the limit of {MAX_JSON_BYTES >> 20} MB")
         content = json.loads(path.read_bytes())
-    except (OSError, ValueError, RecursionError) as error:
-        raise InputError(path, f"is not readable JSON: {error}") from error
+    except OSError as error:
+        raise InputError(path, error.strerror or str(error)) from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(path, f"not valid JSON: {error}") from error
     if not isinstance(content, dict):
-        raise InputError(path, "is not a JSON object")
+        raise InputError(path, "not a JSON object")
     return content
 
 
@@ -62,12 +86,16 @@ def identify(name: str, revision: str | None) -> str:
     return fetch_file(name, revision, "config.json").parent.name
 
 
-def download_error(name: str, filename: str, error: BaseException) -> DownloadError:
-    """One line that gives the first cause, since the client wraps it in pages of advice."""
-    while error.__cause__ is not None:
-        error = error.__cause__
-    cause = str(error).strip().partition("\n")[0] or type(error).__name__
-    return DownloadError(f"{name}: {filename} is not on disk and could not be downloaded: {cause}")
+def download_bar() -> Any:
+    """The client's progress bar, drawn only on a terminal, once a download has taken a moment."""
+    from huggingface_hub.utils.tqdm import tqdm
+
+    class Bar(tqdm):
+        def __init__(self, *args: Any, **settings: Any) -> None:
+            settings |= {"disable": not sys.stderr.isatty(), "delay": 1, "leave": False}
+            super().__init__(*args, **settings)
+
+    return Bar
 
 
 def _hub_cache() -> Path:

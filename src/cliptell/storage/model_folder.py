@@ -11,22 +11,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import ValidationError
-from safetensors import SafetensorError
-from safetensors.numpy import load_file, save
+from safetensors.numpy import save
 
 from cliptell.config import Count, EncoderConfig, ModelConfig, Section, first_problem
 from cliptell.errors import InputError
+from cliptell.storage.hub import read_json
+from cliptell.storage.weights import Tensors
 from cliptell.text.vocabulary import Vocabulary
 from cliptell.version import __version__
 
 FORMAT_VERSION = 1
 CONFIG, VOCABULARY, CARD = "config.json", "vocabulary.json", "README.md"
 WEIGHTS, SYNTAX_WEIGHTS, ENCODER_FOLDER = "weights.safetensors", "syntax.safetensors", "encoder"
-MAX_JSON_BYTES = 32 * 2**20
 COEFFICIENTS = 3
 BUNDLED = Path(__file__).parents[1] / "bundled"
 
-Tensors = Mapping[str, NDArray[Any]]
+Arrays = Mapping[str, NDArray[Any]]
 
 
 class Manifest(Section):
@@ -48,14 +48,14 @@ class Manifest(Section):
         """What the folder needs besides config.json."""
         encoder = ["config.json", "preprocessor_config.json", "model.safetensors"]
         tuned = [f"{ENCODER_FOLDER}/{name}" for name in encoder if self.tuned_encoder]
-        return [VOCABULARY, *self.tensors, *tuned]
+        return [*[VOCABULARY] * bool(self.model.family.network), *self.tensors, *tuned]
 
 
 class Weights(dict[str, NDArray[np.float32]]):
     """The tensors of one file. Asking for an absent one is the file's fault, and says so."""
 
-    def __init__(self, path: Path, tensors: Tensors) -> None:
-        super().__init__({name: t.astype(np.float32) for name, t in tensors.items()})
+    def __init__(self, path: Path, tensors: Arrays) -> None:
+        super().__init__({name: t.astype(np.float32, copy=False) for name, t in tensors.items()})
         self.path = path
 
     def __missing__(self, name: str) -> NDArray[np.float32]:
@@ -88,8 +88,9 @@ class Bundle:
     def digest(self) -> str:
         """Of the files as stored, so that it outlasts a release that adds a setting."""
         digest = hashlib.sha256()
-        for name in (CONFIG, VOCABULARY, *self.manifest.tensors):
-            digest.update((self.folder / name).read_bytes())
+        for name in (CONFIG, *self.manifest.files):
+            if not name.startswith(ENCODER_FOLDER):
+                digest.update((self.folder / name).read_bytes())
         return digest.hexdigest()[:16]
 
 
@@ -99,7 +100,7 @@ def is_bundle(folder: Path) -> bool:
 
 
 def read_manifest(folder: Path) -> Manifest:
-    raw = _read_json(folder / CONFIG)
+    raw = read_json(folder / CONFIG)
     version = raw.get("format_version")
     if not isinstance(version, int):
         raise InputError(folder / CONFIG, "not a cliptell model: it has no format_version")
@@ -126,6 +127,8 @@ def load_bundle(folder: Path) -> Bundle:
         _read_weights(folder / name, manifest.tensors.get(name))
         for name in (WEIGHTS, SYNTAX_WEIGHTS)
     )
+    if not manifest.model.family.network:
+        return Bundle(folder, manifest, Vocabulary(), weights, syntax_weights)
     vocabulary = _read_vocabulary(folder / VOCABULARY)
     if len(vocabulary) != (rows := len(weights["embedding.weight"])):
         raise InputError(folder / VOCABULARY, f"{len(vocabulary)} tokens, but weights for {rows}")
@@ -138,8 +141,8 @@ def write_bundle(
     folder: Path,
     manifest: Manifest,
     vocabulary: Vocabulary,
-    weights: Tensors,
-    syntax_weights: Tensors,
+    weights: Arrays,
+    syntax_weights: Arrays,
     card: str,
 ) -> None:
     """Fill `folder`, which the caller then moves into place."""
@@ -149,27 +152,15 @@ def write_bundle(
     for file, tensors in files.items():
         (folder / file).write_bytes(save(dict(tensors)))
     config = manifest.model_copy(update={"tensors": shapes}).model_dump_json(indent=1)
-    tokens = json.dumps(asdict(vocabulary))
-    for file, text in ((CONFIG, config + "\n"), (VOCABULARY, tokens + "\n"), (CARD, card)):
+    texts = {CONFIG: config + "\n", CARD: card}
+    if manifest.model.family.network:
+        texts[VOCABULARY] = json.dumps(asdict(vocabulary)) + "\n"
+    for file, text in texts.items():
         (folder / file).write_text(text, encoding="utf-8", newline="")
 
 
-def _read_json(path: Path) -> dict[str, Any]:
-    try:
-        if path.stat().st_size > MAX_JSON_BYTES:
-            raise InputError(path, f"larger than the limit of {MAX_JSON_BYTES >> 20} MB")
-        content = json.loads(path.read_bytes())
-    except OSError as error:
-        raise InputError(path, error.strerror or str(error)) from error
-    except (ValueError, RecursionError) as error:
-        raise InputError(path, f"not valid JSON: {error}") from error
-    if not isinstance(content, dict):
-        raise InputError(path, "not a JSON object")
-    return content
-
-
 def _read_vocabulary(path: Path) -> Vocabulary:
-    raw = _read_json(path)
+    raw = read_json(path)
     try:
         gpt_ids = None if raw["gpt_ids"] is None else tuple(map(int, raw["gpt_ids"]))
         return Vocabulary(tuple(map(str, raw["tokens"])), gpt_ids, tuple(map(float, raw["rarity"])))
@@ -180,12 +171,7 @@ def _read_vocabulary(path: Path) -> Vocabulary:
 def _read_weights(path: Path, shapes: dict[str, tuple[int, ...]] | None) -> Weights:
     if shapes is None:
         return Weights(path, {})
-    if not path.is_file():
-        raise InputError(path, "the file is missing")
-    try:
-        weights = Weights(path, load_file(path))
-    except (OSError, SafetensorError, TypeError) as error:
-        raise InputError(path, f"truncated or damaged ({error})") from error
+    weights = Weights(path, Tensors(path))
     for name, shape in shapes.items():
         if weights[name].shape != shape:
             raise InputError(path, f"the tensor {name} is {weights[name].shape}, not {shape}")

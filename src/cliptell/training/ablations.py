@@ -17,11 +17,11 @@ from cliptell.metrics import Scores, compare, score
 from cliptell.storage.atomic import replacing, write_text
 from cliptell.storage.features import FeatureFile
 from cliptell.storage.model_folder import CONFIG, Bundle, load_bundle
+from cliptell.training import Track
 from cliptell.training.loop import CHECKPOINT
 from cliptell.training.material import Inputs
 from cliptell.training.presets import preset
 from cliptell.training.recipe import Settings
-from cliptell.training.reporting import Track
 from cliptell.training.run import RUN_FOLDER, train
 
 logger = logging.getLogger(__name__)

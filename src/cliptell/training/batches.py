@@ -18,8 +18,8 @@ from cliptell.text.vocabulary import PAD
 from cliptell.training.concepts import SyntheticFeatures
 from cliptell.training.corpus import Caption
 from cliptell.training.footage import Footage
+from cliptell.training.language import SyntaxStates
 from cliptell.training.recipe import Recipe
-from cliptell.training.syntax_states import SyntaxStates
 
 _BATCHES_SORTED_TOGETHER = 16
 

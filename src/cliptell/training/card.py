@@ -15,7 +15,6 @@ def model_card(
     scores: Mapping[str, Mapping[str, float]],
 ) -> str:
     """`scores` are each profile's, on the validation clips."""
-    method = {"d2": "D²", "vadd": "VADD"}[config.architecture]
     origin = f"fine-tuned from {_code(parent)}" if parent else "trained"
     captions = sum(len(example.captions) for example in material.training)
     learned = f"{len(material.training):,} clips with {captions:,} captions"
@@ -30,7 +29,7 @@ library_name: cliptell
 pipeline_tag: video-text-to-text
 ---
 
-# A {method} video captioner
+# A {config.family.title} video captioner
 
 It was {origin} with cliptell {__version__}, and runs with
 `cliptell caption --model THIS_FOLDER clip.mp4`.

@@ -20,8 +20,8 @@ from cliptell.storage.cache import cache_dir
 from cliptell.storage.features import Features
 from cliptell.storage.hub import fetch_json, identify
 from cliptell.text.sentences import FUNCTION_WORDS
+from cliptell.training import Track
 from cliptell.training.corpus import Tokeniser, word_uses
-from cliptell.training.reporting import Track
 
 _MOST_CONCEPTS = 4000
 _RIDGE = 3.0

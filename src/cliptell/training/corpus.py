@@ -56,7 +56,7 @@ class Tokeniser:
         self, config: ModelConfig, examples: Sequence[Example], known: Vocabulary | None = None
     ) -> None:
         self._config = config
-        spell, empty = _bpe(config.syntax) if config.architecture == "d2" else (None, Vocabulary())
+        spell, empty = _bpe(config.syntax) if config.family.subwords else (None, Vocabulary())
         self.words = _frequent_words(config.text, examples)
         known = known or empty
         extended = known.extended(self.words, spell)

@@ -11,10 +11,10 @@ import torch
 from torch.nn import functional as F
 
 from cliptell.text.vocabulary import Vocabulary
+from cliptell.training import Track
 from cliptell.training.batches import Group, TrainingData, to_tensor
 from cliptell.training.corpus import Bag
 from cliptell.training.network import Network
-from cliptell.training.reporting import Track
 
 
 def train_forecaster(

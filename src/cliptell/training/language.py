@@ -1,9 +1,11 @@
-"""Fine-tuning GPT-2 on the captions alone, before D² trains."""
+"""Prepares GPT-2 before D² trains: tunes it on the captions, then stores its states for them."""
 
 import copy
+import hashlib
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,12 +17,12 @@ from transformers.pytorch_utils import Conv1D
 
 from cliptell.config import SyntaxConfig
 from cliptell.errors import CliptellError
-from cliptell.models.syntax import load_gpt
+from cliptell.models.syntax import SyntaxModel, load_gpt
 from cliptell.storage.cache import cached
 from cliptell.storage.hub import identify
 from cliptell.text.vocabulary import PAD
+from cliptell.training import Track
 from cliptell.training.recipe import LanguageConfig
-from cliptell.training.reporting import Track
 
 logger = logging.getLogger(__name__)
 
@@ -28,6 +30,8 @@ Tokens = tuple[int, ...]
 
 _FILE = "tuning.safetensors"
 _VALIDATION_CAPTIONS = 500
+_STATES = "states.f16"
+_NODES_A_PASS = 256
 
 
 class Adapter(nn.Module):
@@ -135,3 +139,71 @@ def _batches(captions: Sequence[Tokens], size: int) -> list[list[Tokens]]:
 def _stored_name(name: str) -> str:
     layer, _, part = name.rpartition(".")
     return f"{layer}.weight.{part}" if part in ("down", "up") else name
+
+
+class SyntaxStates:
+    """Frozen GPT-2's states for the training captions, worked out once and kept on disk.
+
+    A state depends only on the words before it, and captions begin alike, so they are arranged as
+    a prefix tree and each prefix is run once. That halves the arithmetic and the file.
+    """
+
+    def __init__(
+        self,
+        model: SyntaxModel,
+        config: SyntaxConfig,
+        tuning: Mapping[str, Any],
+        captions: Iterable[Tokens],
+        track: Track,
+    ) -> None:
+        inputs = sorted({caption[:-1] for caption in captions})
+        self.width = model.width
+        self._nodes: dict[Tokens, np.ndarray] = {}
+        trees = list(self._plant(inputs))
+
+        @torch.no_grad()
+        def build(folder: Path) -> None:
+            device = model.gpt_ids.device
+            with (folder / _STATES).open("wb") as stream:
+                for tree in track(trees, "Running GPT-2 on the captions"):
+                    tokens, sees = (torch.from_numpy(part).to(device) for part in _layout(tree))
+                    stream.write(model.forward_tree(tokens, sees).half().cpu().numpy().tobytes())
+
+        digest = hashlib.sha256(repr((model.gpt_ids.tolist(), inputs)).encode())
+        for name in sorted(tuning):
+            digest.update(np.asarray(tuning[name], np.float32).tobytes())
+        key = [config.name, identify(*config.source), digest.hexdigest(), _NODES_A_PASS]
+        self._path = cached("syntax", key, build) / _STATES
+
+    def read(self, captions: Sequence[Tokens], length: int) -> np.ndarray:
+        """(captions, length, width), padded with zeros."""
+        states = np.zeros((len(captions), length, self.width), np.float16)
+        # Plain reads, since a memory map would keep all that was ever read resident.
+        with self._path.open("rb", buffering=0) as stream:
+            for row, caption in zip(states, captions, strict=True):
+                for state, node in zip(row, self._nodes.get(caption[:-1], ()), strict=False):
+                    stream.seek(int(node) * state.nbytes)
+                    stream.readinto(state)
+        return states
+
+    def _plant(self, inputs: list[Tokens]) -> Iterator[list[tuple[int, int]]]:
+        """Trees small enough for one pass, each a list of (token, parent)."""
+        tree: dict[tuple[int, int], int] = {}
+        first = 0
+        for tokens in inputs:
+            if len(tree) >= _NODES_A_PASS:
+                yield list(tree)
+                tree, first = {}, first + len(tree)
+            path = [-1]
+            for token in tokens:
+                path.append(tree.setdefault((token, path[-1]), len(tree)))
+            self._nodes[tokens] = np.array(path[1:], np.int32) + first
+        yield list(tree)
+
+
+def _layout(tree: list[tuple[int, int]]) -> tuple[np.ndarray, np.ndarray]:
+    sees = np.eye(len(tree), dtype=bool)
+    for node, (_, parent) in enumerate(tree):
+        if parent >= 0:
+            sees[node] |= sees[parent]
+    return np.array([token for token, _ in tree]), sees

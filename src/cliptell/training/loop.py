@@ -17,13 +17,13 @@ from accelerate import Accelerator
 from accelerate.utils import gather_object
 
 from cliptell.errors import CliptellError, InputError, Interrupted
+from cliptell.training import Track
 from cliptell.training.batches import Batch, TrainingData, to_tensor
 from cliptell.training.checkpoint import Checkpoint, save_checkpoint
 from cliptell.training.journal import Journal
 from cliptell.training.network import Network
 from cliptell.training.objectives import Objective
 from cliptell.training.recipe import Stage
-from cliptell.training.reporting import Track
 
 logger = logging.getLogger(__name__)
 

@@ -12,11 +12,11 @@ from cliptell.errors import InputError, UsageError
 from cliptell.storage.features import FeatureFile, provenance
 from cliptell.storage.model_folder import Bundle
 from cliptell.text.sentences import split_words
+from cliptell.training import Track
 from cliptell.training import footage as sources
 from cliptell.training.concepts import has_text_tower
 from cliptell.training.footage import Footage
 from cliptell.training.recipe import Recipe
-from cliptell.training.reporting import Track
 from cliptell.training.setup import Material
 from cliptell.video.discover import find_videos
 

@@ -57,7 +57,7 @@ class CrossEntropy:
 
     def share(self, part: Sequence[Group], batch: Batch) -> float:
         captions = sum(len(group.captions) for group in batch.groups)
-        if self._recipe.architecture == "vadd":
+        if self._recipe.family.loss_per == "caption":
             return sum(len(group.captions) for group in part) / captions
         tokens: float = sum(group.tokens for group in batch.groups)
         if self._recipe.data.group_by_length:

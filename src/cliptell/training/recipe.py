@@ -9,6 +9,7 @@ from pydantic import Field, ValidationError, model_validator
 
 from cliptell.config import Count, Dropout, ModelConfig, Section, Share, first_problem
 from cliptell.errors import InputError, UsageError
+from cliptell.text.encoding import to_text
 
 Rate = Annotated[float, Field(gt=0)]
 Amount = Annotated[float, Field(ge=0)]
@@ -172,8 +173,7 @@ def read_settings(path: Path) -> dict[str, Any]:
             content = stream.read(MAX_TOML_BYTES + 1)
         if len(content) > MAX_TOML_BYTES:
             raise InputError(path, "larger than the limit of 1 MB")
-        utf16 = content[:2] in (b"\xff\xfe", b"\xfe\xff")
-        return flatten(tomllib.loads(content.decode("utf-16" if utf16 else "utf-8-sig")))
+        return flatten(tomllib.loads(to_text(content)))
     except OSError as error:
         raise InputError(path, error.strerror or str(error)) from error
     except (ValueError, RecursionError) as error:

@@ -19,9 +19,9 @@ from cliptell.models.assembly import load_caption_model, own_tensors
 from cliptell.storage import model_folder
 from cliptell.storage.atomic import replacing
 from cliptell.storage.model_folder import Bundle, Manifest
+from cliptell.training import Track, quietly
 from cliptell.training.card import model_card
 from cliptell.training.checkpoint import Checkpoint, Progress, load_checkpoint
-from cliptell.training.finishing import calibrate, sweep_teacher_share
 from cliptell.training.forecasting import train_forecaster
 from cliptell.training.loop import CHECKPOINT, Loop
 from cliptell.training.material import Inputs, gather
@@ -29,10 +29,9 @@ from cliptell.training.network import Network
 from cliptell.training.objectives import CrossEntropy, SelfCritical
 from cliptell.training.processes import in_turn, join_processes
 from cliptell.training.recipe import Recipe, flatten
-from cliptell.training.reporting import Track, quietly
 from cliptell.training.setup import Material, Setup, set_up
 from cliptell.training.tempering import recurring, temper
-from cliptell.training.validation import Outcome, Validator
+from cliptell.training.validation import Outcome, Validator, calibrate, sweep_teacher_share
 
 logger = logging.getLogger(__name__)
 
@@ -116,8 +115,7 @@ def train(
             temper(network.model, parent, len(material.training), recipe.train.parent_clips)
 
         config = recipe.model
-        dual = config.architecture == "vadd" and config.vadd.dual_stream
-        if dual and recipe.train.sweep_teacher_share:
+        if config.has("dual_stream") and recipe.train.sweep_teacher_share:
             beam = recipe.train.validation_beam
             config = sweep_teacher_share(config, network, vocabulary, validator, beam)
         outcomes = {

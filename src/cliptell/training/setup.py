@@ -15,15 +15,14 @@ from cliptell.models.assembly import build_model, own_tensors
 from cliptell.models.base import CaptionModel, Standardise
 from cliptell.storage.model_folder import Bundle
 from cliptell.text.vocabulary import Vocabulary
+from cliptell.training import Track
 from cliptell.training import concepts as tower
 from cliptell.training.batches import TrainingData
 from cliptell.training.corpus import Bag, Caption, Tokeniser, choose_captions
 from cliptell.training.footage import Footage
-from cliptell.training.language import tune_syntax
+from cliptell.training.language import SyntaxStates, tune_syntax
 from cliptell.training.network import Network
 from cliptell.training.recipe import Recipe
-from cliptell.training.reporting import Track
-from cliptell.training.syntax_states import SyntaxStates
 
 _CLIPS_FOR_STATISTICS = 4096
 _CLIPS_FOR_STATISTICS_FROM_PIXELS = 16

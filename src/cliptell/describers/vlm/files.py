@@ -1,16 +1,14 @@
 """Finds a transformers model's files, and makes sure that loading them runs no code."""
 
-import json
-import sys
 from pathlib import Path
 from typing import Any
 
 import httpx2
 import huggingface_hub
 from huggingface_hub import errors as hub_errors
-from huggingface_hub.utils.tqdm import tqdm
 
-from cliptell.errors import CliptellError, InputError
+from cliptell.errors import CliptellError, InputError, first_line
+from cliptell.storage.hub import download_bar, read_json
 
 _WANTED = ["*.json", "*.jinja", "*.txt", "*.model", "*.safetensors"]
 _UNWANTED = ["*/*", "consolidated*"]  # other runtimes' copies of the weights
@@ -54,23 +52,7 @@ def identity(folder: Path) -> list[tuple[str, int, int | str]]:
 
 def read_settings(path: Path) -> dict[str, Any]:
     """A JSON object, which is empty if the file is absent."""
-    try:
-        settings = json.loads(path.read_bytes())
-    except FileNotFoundError:
-        return {}
-    except (OSError, ValueError, RecursionError) as error:
-        raise InputError(path, f"cannot be read: {error}") from error
-    if not isinstance(settings, dict):
-        raise InputError(path, "is not a JSON object")
-    return settings
-
-
-class _Bar(tqdm):
-    """Drawn only on a terminal, and only once a download has taken a moment."""
-
-    def __init__(self, *args: Any, **settings: Any) -> None:
-        settings |= {"disable": not sys.stderr.isatty(), "delay": 1, "leave": False}
-        super().__init__(*args, **settings)
+    return read_json(path) if path.exists() else {}
 
 
 def _folder(name: str, patterns: list[str]) -> Path:
@@ -80,7 +62,7 @@ def _folder(name: str, patterns: list[str]) -> Path:
     try:
         return Path(
             huggingface_hub.snapshot_download(
-                name, allow_patterns=patterns, ignore_patterns=_UNWANTED, tqdm_class=_Bar
+                name, allow_patterns=patterns, ignore_patterns=_UNWANTED, tqdm_class=download_bar()
             )
         )
     except hub_errors.HFValidationError:
@@ -92,5 +74,4 @@ def _folder(name: str, patterns: list[str]) -> Path:
             name, "no such folder or Hub model; a private one needs HF_TOKEN"
         ) from None
     except (OSError, httpx2.HTTPError) as error:
-        cause = str(error).strip().split("\n")[0]
-        raise CliptellError(f"{name}: cannot be downloaded: {cause}") from error
+        raise CliptellError(f"{name}: cannot be downloaded: {first_line(error)}") from error

@@ -16,8 +16,8 @@ from cliptell.describers.options import ModelOptions
 from cliptell.describers.protocols import Description
 from cliptell.describers.vlm import files, question
 from cliptell.describers.vlm.smolvlm import SmolVlmInputs
-from cliptell.errors import CliptellError, InputError, UsageError
-from cliptell.models.pretrained import first_line, load_whole, quiet
+from cliptell.errors import CliptellError, InputError, UsageError, first_line
+from cliptell.models.pretrained import load_whole, quiet
 from cliptell.models.runtime import choose_device
 from cliptell.video.clip import Clip
 
@@ -52,7 +52,9 @@ class LocalDescriber:
             files.identity(folder), self.sampling, self._prompt, self._beam, max_tokens
         )
 
-    def describe(self, clips: Sequence[Clip], *, explain: bool = False) -> list[Description]:
+    def describe(
+        self, clips: Sequence[Clip], *, explain: bool = False, candidates: int = 0
+    ) -> list[Description]:
         return [self._describe(clip) for clip in clips]
 
     def _describe(self, clip: Clip) -> Description:
