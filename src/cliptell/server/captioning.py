@@ -92,7 +92,9 @@ class _Witness:
         """The start and frames of each clip that may yet begin a cue."""
         self._picture_bytes = 0
 
-    def describe(self, clips: Sequence[Clip], *, explain: bool = False) -> list[Description]:
+    def describe(
+        self, clips: Sequence[Clip], *, explain: bool = False, candidates: int = 0
+    ) -> list[Description]:
         self._stop_if_cancelled()
         self._tell(Progress(clips[0].start, clips[0].duration))
         descriptions = self._model.describe(clips, explain)

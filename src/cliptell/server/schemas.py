@@ -58,6 +58,9 @@ class Result(_Schema):
     model: str
     warnings: list[str]
     error: None
+    width: int | None = None
+    height: int | None = None
+    frame_rate: float | None = None
 
 
 class Frame(_Schema):
