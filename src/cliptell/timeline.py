@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from cliptell.describers.protocols import Describer, Description
 from cliptell.errors import CliptellError
 from cliptell.results import Segment
+from cliptell.video.clip import NOISE
 from cliptell.video.shots import Shot
 
 _BATCH = 4  # shots described at once; more would only delay the first cue
@@ -43,8 +44,11 @@ def caption_shots(
         yield cue.segment()
 
 
-def blank_caption(colour: str) -> str:
-    return "A black screen." if colour == "black" else f"A blank {colour} screen."
+def blank_caption(kind: str) -> str:
+    """What is said of a picture that is all one colour, or all noise."""
+    if kind == NOISE:
+        return "Static noise, with no picture."
+    return "A black screen." if kind == "black" else f"A blank {kind} screen."
 
 
 def _describe(

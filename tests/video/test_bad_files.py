@@ -33,7 +33,7 @@ def cause(path):
         (b"\0\5\x16\7\0\2" + bytes(200), "macOS metadata"),
         (bytes(5000), "zeros"),
         (b"PK\3\4" + bytes(200), "archive"),
-        (b"\0\0\0\x18ftypheic" + bytes(200), "HEIC"),
+        (b"\0\0\0\x18ftypheic" + bytes(200), "image is damaged"),
         (b"\x1a\x45\xdf\xa3\1", "header is damaged"),
         (np.random.default_rng(0).bytes(5000), "any known format"),
     ],

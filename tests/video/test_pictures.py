@@ -106,15 +106,14 @@ def test_a_photo_is_a_video_of_one_frame(tmp_path):
     assert clip.windows.shape == (3, 2, 32, 32, 3)
 
 
-@pytest.mark.parametrize(
-    ("suffix", "expected"), [("gif", [1, 4]), ("png", [1, 4]), ("webp", [0, 0])]
-)
-def test_animations(tmp_path, suffix, expected):
-    first, *rest = (Image.fromarray(np.ascontiguousarray(frame)) for frame in numbered(6))
-    first.save(tmp_path / f"a.{suffix}", save_all=True, append_images=rest, duration=100)
-    clip = read_clip(tmp_path / f"a.{suffix}", Sampling(2))
-    assert [number_of(frame) for frame in clip.frames] == expected
-    assert bool(clip.warnings) == (suffix == "webp")
+@pytest.mark.parametrize("suffix", ["gif", "png", "webp", "avif"])
+def test_an_animation_is_a_clip_with_its_own_timing(tmp_path, suffix):
+    first, *rest = (Image.fromarray(np.ascontiguousarray(frame)) for frame in numbered(4))
+    path = tmp_path / f"a.{suffix}"
+    first.save(path, save_all=True, append_images=rest, duration=[100, 500, 100, 100])
+    clip = read_clip(path, Sampling(4))
+    assert [number_of(frame) for frame in clip.frames] == [1, 1, 1, 3]
+    assert (clip.times, clip.duration, clip.warnings) == ((0.1, 0.1, 0.1, 0.7), 0.8, ())
 
 
 def test_a_photo_cut_short_is_refused(tmp_path):

@@ -10,7 +10,7 @@ from PIL import Image
 
 from cliptell.errors import InputError
 from cliptell.video.clip import Sampling
-from cliptell.video.pictures import Developer
+from cliptell.video.pictures import FrameConverter
 from cliptell.video.reader import Video, read_clip
 from tests.clips import number_of, numbered, scene, write_video
 
@@ -78,8 +78,10 @@ def test_frames_are_spaced_by_time_not_by_count(tmp_path):
 
 def test_too_few_frames_repeat_and_are_converted_once(tmp_path, monkeypatch):
     calls = []
-    picture = Developer.picture
-    monkeypatch.setattr(Developer, "picture", lambda *a: calls.append(1) or picture(*a))
+    picture = FrameConverter.picture
+    monkeypatch.setattr(
+        FrameConverter, "picture", lambda *a, **k: calls.append(1) or picture(*a, **k)
+    )
     clip = read_clip(write_video(tmp_path / "a.mp4", numbered(3), rate=1), Sampling())
     assert clip.times == (0,) * 4 + (1,) * 4 + (2,) * 4
     assert numbers(clip.frames) == [0] * 4 + [1] * 4 + [2] * 4
@@ -144,7 +146,7 @@ def test_a_capture_that_begins_between_keyframes_starts_at_the_first(tmp_path):
     path.write_bytes(path.read_bytes()[offset:])
     clip = read_clip(path, Sampling(3))
     assert numbers(clip.frames) == [37, 62, 87]
-    assert clip.duration == pytest.approx(3)
+    assert (clip.start, clip.end) == pytest.approx((0.6, 3.6))
 
 
 @pytest.mark.parametrize("name", ["12:30.mp4", "a%03d.png", "-x.txt", "caf\udce9.mp4"])

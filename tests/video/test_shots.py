@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from cliptell.video.blank import blank_kind
 from cliptell.video.clip import Sampling
 from cliptell.video.reader import read_clip
-from cliptell.video.shots import LONGEST_SHOT, blank_colour, read_shots
+from cliptell.video.shots import LONGEST_SHOT, read_shots
 from tests.clips import scene, solid, write_video
 
 SAMPLING = Sampling(frames=4, size=32)
@@ -130,7 +131,7 @@ def test_a_photo_is_one_shot(tmp_path):
     Image.new("RGB", (40, 30)).save(tmp_path / "black.png")
     Image.fromarray(scene(1, 1)[0]).save(tmp_path / "scene.png")
     assert [shot.blank for shot in read_shots(tmp_path / "black.png", SAMPLING)] == ["black"]
-    assert blank_colour(read_clip(tmp_path / "scene.png", SAMPLING)) is None
+    assert blank_kind(read_clip(tmp_path / "scene.png", SAMPLING)) is None
 
 
 def test_memory_is_flat(tmp_path):

@@ -7,7 +7,12 @@ from numpy.typing import NDArray
 
 Pixels = NDArray[np.uint8]
 Span = tuple[float, float]
-"""Start and end, in seconds from the first displayed frame."""
+"""Start and end, in seconds on a player's clock."""
+
+THUMBNAIL = (64, 36)
+"""Width and height of the small copies in which cuts and blank frames are found."""
+NOISE = "noise"
+"""In place of a colour's name, for a blank picture that is all static."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +30,9 @@ class Sampling:
     seed: int | None = None
     """Take a random frame of each part, for training, rather than the middle one."""
     window: int = 0
-    """Also return this many consecutive frames around each, with the edges repeated."""
+    """Also return this many frames around each, with the edges repeated."""
+    stride: int = 1
+    """The step between the frames of a window."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,3 +50,8 @@ class Clip:
     warnings: tuple[str, ...] = ()
     windows: Pixels | None = None
     """(frames, window, height, width, 3), where `Sampling.window` asks for it."""
+    width: int | None = None
+    height: int | None = None
+    """Of the whole picture as a player shows it, not of `frames`."""
+    frame_rate: float | None = None
+    """Frames a second: the mean where it varies, and None for a still."""

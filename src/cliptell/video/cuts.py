@@ -4,6 +4,7 @@ Every rule is in seconds rather than frames, so it holds from 1 to 60 frames a s
 slow footage that was padded to a higher rate with repeats. Distances are `Looks.distance`.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -12,12 +13,11 @@ from numpy.typing import NDArray
 
 from cliptell.video.clip import Pixels
 from cliptell.video.index import Seconds
-from cliptell.video.thumbnails import Floats, Looks, are_blank, same_picture
+from cliptell.video.thumbnails import Floats, Looks
+from cliptell.video.views import VIEW_RATE
 
 SHORTEST_SHOT = 0.6
 """Seconds. Anything shorter is joined to a neighbour."""
-STILL = 10.0
-"""Seconds without movement after which the next movement is an event."""
 
 _CUT = 0.3  # the least distance across a cut; 99.5% of unrelated clips are over 0.5 apart
 _JUMP = 0.25  # by which a cut must exceed the motion around it
@@ -25,6 +25,7 @@ _CONTEXT = 1.05  # seconds on each side in which that motion is measured
 _FLASH = 16  # levels by which the average pixel jumps at the start of a flash
 _FADE = 1.0  # seconds on each side of a blank frame that belong to its fade
 _DISSOLVES = (0.6, 1.2, 2.4)  # the lengths looked for, in seconds
+_TRANSITION = 1.5  # seconds on each side of a fade or dissolve in which any change belongs to it
 _UNRELATED = 0.5  # the least distance across a dissolve
 _BLEND_ERROR = 0.3  # of its middle frame; a hard cut has 0.5, and fast motion about 0.9
 
@@ -35,18 +36,18 @@ class Cut:
     """The first of the new shot."""
     strength: float
     """Of two cuts that are too close, the stronger stays."""
-    same_scene: bool = False
 
 
-def find_cuts(times: Seconds, thumbnails: Pixels) -> list[Cut]:
-    """Cuts, fades, dissolves and the ends of still stretches, in order.
+def find_cuts(
+    times: Seconds, thumbnails: Pixels, blank: NDArray[np.bool_], changes: Sequence[float]
+) -> list[Cut]:
+    """Cuts, fades and dissolves, and the `changes` within still scenes, in order.
 
     `times` has one more entry than `thumbnails`: when the last frame ends.
     """
     if len(thumbnails) < 2:
         return []
     looks = Looks.of(thumbnails)
-    blank = are_blank(thumbnails)
     frames = np.arange(len(thumbnails))
     steps = np.concatenate([np.zeros(1, np.float32), looks.distance(frames[:-1], frames[1:])])
 
@@ -56,7 +57,7 @@ def find_cuts(times: Seconds, thumbnails: Pixels) -> list[Cut]:
     fading = np.searchsorted(times[:-1][blank], times[:-1, None] + [-_FADE, _FADE])
     explained = np.union1d(list(sharp), np.flatnonzero(fading[:, 0] < fading[:, 1]))
     cuts += _dissolves(times, looks, explained)
-    cuts += _still_edges(times, thumbnails, blank)
+    cuts += _placed(times, thumbnails, blank, changes, cuts)
     return _spaced(times, cuts)
 
 
@@ -80,7 +81,7 @@ def _blank_edges(
     times: Seconds, thumbnails: Pixels, blank: NDArray[np.bool_], steps: Floats
 ) -> list[Cut]:
     """Where a plain colour begins, ends or changes. This is how fades are found."""
-    centres = thumbnails[:, 18, 32].astype(int)
+    centres = thumbnails[:, 15:21, 29:35].mean(axis=(1, 2))
     recoloured = np.abs(np.diff(centres, axis=0)).max(axis=1) > 48
     edges = np.flatnonzero((blank[:-1] != blank[1:]) | (blank[1:] & recoloured)) + 1
     strengths = {int(frame): float(steps[frame]) for frame in edges}
@@ -142,21 +143,29 @@ def _dissolves(times: Seconds, looks: Looks, explained: NDArray[np.generic]) -> 
     return cuts
 
 
-def _still_edges(times: Seconds, thumbnails: Pixels, blank: NDArray[np.bool_]) -> list[Cut]:
-    """Both ends of each long stretch in which nothing moves."""
-    starts = [0]
-    for frame in range(1, len(thumbnails)):
-        if not same_picture(thumbnails[starts[-1]], thumbnails[frame]):
-            starts.append(frame)
-    stills = [
-        (first, stop)
-        for first, stop in pairwise([*starts, len(thumbnails)])
-        if times[stop] - times[first] >= STILL and not blank[first]
+def _placed(
+    times: Seconds,
+    thumbnails: Pixels,
+    blank: NDArray[np.bool_],
+    changes: Sequence[float],
+    cuts: list[Cut],
+) -> list[Cut]:
+    """A cut for each change that is no part of a transition, at the frame that differs most."""
+    gradual = [
+        times[cut.frame]
+        for cut in cuts
+        if cut.strength < _CUT or blank[cut.frame - 1 : cut.frame + 1].any()
     ]
-    # Where one still stretch leads straight into another, the light has drifted: no event.
-    drifts = {stop for _, stop in stills} & {first for first, _ in stills}
-    edges = {frame for still in stills for frame in still} - {0, len(thumbnails)}
-    return [Cut(frame, 0.0, same_scene=frame in drifts) for frame in sorted(edges)]
+    placed = []
+    for time in changes:
+        if any(abs(transition - time) < _TRANSITION for transition in gradual):
+            continue
+        # The change was noticed at `time`, and came after the view before.
+        first, stop = np.searchsorted(times[:-1], [time - 1 / VIEW_RATE, time], side="right")
+        if 0 < first < stop:
+            steps = np.abs(np.diff(thumbnails[first - 1 : stop].astype(np.int16), axis=0))
+            placed.append(Cut(int(first + (steps > 8).sum(axis=(1, 2, 3)).argmax()), 0.0))
+    return placed
 
 
 def _spaced(times: Seconds, cuts: list[Cut]) -> list[Cut]:

@@ -2,19 +2,26 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import chain
+from typing import cast
 
 import av
+from av.container import InputContainer
+from av.video.codeccontext import VideoCodecContext
 from av.video.frame import VideoFrame
+from av.video.stream import VideoStream
 
-from cliptell.video.clip import Pixels, Sampling
+from cliptell.video.hdr import LINEAR
 from cliptell.video.index import NO_STAMP, ignore_other_streams, scan
 from cliptell.video.opening import DECODER_OPTIONS, MAX_SIDE, MediaFile, open_stream
-from cliptell.video.pictures import Developer
+from cliptell.video.pictures import BLACK, WHITE, FrameConverter
 
 Numbered = tuple[int, VideoFrame]
 
 # Nothing leans on the frames that these decoders skip. HEVC's may be needed by a higher layer.
 _CAN_SKIP = frozenset({"h264", "mpeg1video", "mpeg2video"})
+# FFmpeg's own decoders ignore the transparency that WebM stores beside each frame.
+_ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
+_LINEAR_LIGHT = frozenset({"exr", "hdr", "pfm", "phm"})  # whether or not their frames say so
 _WORTH_SEEKING = 32  # packets; fewer are quicker to read past
 _DAMAGED = "part of the video is damaged; the nearest readable frames were used"
 
@@ -32,10 +39,11 @@ class Footage:
             raise
         self.times = self._index.times
         self.duration = self._index.duration
-        self.developer = Developer(
-            pixel_aspect=float(self._stream.sample_aspect_ratio or 1),
-            backdrop="white" if self._container.format.name in ("gif", "apng") else "black",
-        )
+        self.origin = self._index.origin
+        self.frame_rate = self._index.frame_rate
+        self.converter = converter_for(self._container, self._stream)
+        self.seekable = self._index.seekable
+        """Whether the file's own timestamps run with `times`, so that it can be entered by them."""
         self._seekable = self._index.seekable
         self._damaged = False
         self._packets: Iterator[av.Packet[av.VideoStream]] = iter(())
@@ -49,14 +57,6 @@ class Footage:
     def close(self) -> None:
         self._container.close()
 
-    def pictures(self, wanted: Sequence[int], sampling: Sampling) -> Iterator[tuple[int, Pixels]]:
-        """The number and pixels of each wanted frame (in rising order), or of its stand-in."""
-        last: tuple[int, Pixels] | None = None
-        for number, frame in self._pick(wanted):
-            if last is None or last[0] != number:
-                last = number, self.developer.picture(frame, sampling)
-            yield last
-
     def all_frames(self) -> Iterator[Numbered]:
         """Every frame that can be decoded, in display order."""
         found = False
@@ -66,8 +66,8 @@ class Footage:
         if not found:
             raise self._file.refuse(self._why_no_frames())
 
-    def _pick(self, wanted: Sequence[int]) -> Iterator[Numbered]:
-        """A frame that never comes out of the decoder is replaced by the nearest that does."""
+    def frames(self, wanted: Sequence[int]) -> Iterator[Numbered]:
+        """The wanted frames, in rising order. A damaged one is replaced by the nearest."""
         needed = frozenset(wanted)
         run: Iterator[Numbered] | None = None
         before: Numbered | None = None
@@ -110,7 +110,7 @@ class Footage:
 
     def _decode_packets(self, entry: int, needed: frozenset[int] | None) -> Iterator[VideoFrame]:
         self._go_to(entry)
-        decoder = self._stream.codec_context
+        decoder = self._decoder()
         if decoder.is_open:
             decoder.flush_buffers()
         else:
@@ -127,11 +127,20 @@ class Footage:
                     spare = self._index.frame_of[self._position - 1] not in (needed or ())
                     decoder.skip_frame = "NONREF" if spare else "DEFAULT"
             try:
-                yield from decoder.decode(packet)
+                for frame in decoder.decode(packet):
+                    if decoder.name in _LINEAR_LIGHT:
+                        frame.color_trc = LINEAR
+                    yield frame
             except av.FFmpegError:
                 self._damaged = True
             if packet is None:
                 return
+
+    def _decoder(self) -> VideoCodecContext:
+        own = self._stream.codec_context
+        if has_alpha_layer(self._stream):
+            return cast(VideoCodecContext, av.CodecContext.create(_ALPHA_DECODERS[own.name], "r"))
+        return own
 
     def _next_packet(self) -> "av.Packet[av.VideoStream] | None":
         if self._position < len(self._index.pts):
@@ -187,3 +196,15 @@ class Footage:
             f"its {self._stream.codec_context.name} frames cannot be decoded: they are damaged, "
             f"encrypted, or larger than the limit of {MAX_SIDE} pixels a side (8K)"
         )
+
+
+def converter_for(container: InputContainer, stream: VideoStream) -> FrameConverter:
+    return FrameConverter(
+        backdrop=WHITE if container.format.name in ("gif", "apng") else BLACK,
+        pixel_aspect=float(stream.sample_aspect_ratio or 1),
+    )
+
+
+def has_alpha_layer(stream: VideoStream) -> bool:
+    tags = {key.lower(): value for key, value in stream.metadata.items()}
+    return stream.codec_context.name in _ALPHA_DECODERS and tags.get("alpha_mode") == "1"

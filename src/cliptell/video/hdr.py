@@ -12,7 +12,8 @@ from cliptell.video.clip import Pixels
 
 Light = NDArray[np.floating[Any]]
 
-PQ, HLG = 16, 18
+LINEAR, PQ, HLG = 8, 16, 18
+"""Transfer functions, by their numbers in ITU-T H.273."""
 HDR_TRANSFERS = (PQ, HLG)
 
 _WHITE = 203.0  # nits of diffuse white
@@ -30,6 +31,13 @@ def tone_map(rgb48: NDArray[Any], transfer: int) -> Pixels:
     nits = _pq_nits(signal) if transfer == PQ else _hlg_nits(signal)
     light = np.maximum(nits / _WHITE @ _BT2020_TO_BT709.T, 0)
     return np.rint(255 * _roll_off(light).clip(max=1) ** (1 / 2.4)).astype(np.uint8)
+
+
+def from_linear(rgb48: NDArray[Any]) -> Pixels:
+    """16-bit linear light, as renderers and OpenEXR store it, to 8-bit sRGB."""
+    light = rgb48.astype(np.float32) / 65535
+    signal = np.where(light <= 0.0031308, 12.92 * light, 1.055 * light ** (1 / 2.4) - 0.055)
+    return np.rint(255 * signal).astype(np.uint8)
 
 
 def _roll_off(light: Light) -> Light:

@@ -26,6 +26,7 @@ DEFAULT_RATE = 25
 
 _CLOCK_JUMP = 10.0  # seconds between broadcast packets that mean a new recording, as in FFmpeg
 _BRIEFEST = 0.002  # seconds; a last frame that claims less has no length recorded
+_LATE = 0.5  # seconds; a first frame that comes sooner than this is shown from 0
 _B_FRAMES = 4  # the most that are expected in a row
 _SLACK = 0.5  # seconds by which a whole file may fall short of its header
 _DECLARE_LENGTH = frozenset({"matroska", "flv"})  # of all their streams together
@@ -35,8 +36,12 @@ _ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")  # the part 
 @dataclass(frozen=True, eq=False)
 class Index:
     times: Seconds
-    """(frames,) when each comes on display, rising from 0."""
+    """(frames,) when each comes on display, on a player's clock."""
     duration: float
+    """When the last frame ends."""
+    origin: float
+    """The timestamp, in seconds, at which that clock shows 0."""
+    frame_rate: float | None
     frame_of: Numbers
     """(packets,) the frame that each holds, or -1 if it is never shown."""
     entry_of: Numbers
@@ -96,15 +101,22 @@ def scan(file: MediaFile, container: InputContainer, stream: VideoStream) -> Ind
     if last < _BRIEFEST:
         last = float(np.diff(times[-5:]).min()) if len(times) > 1 else 1 / DEFAULT_RATE
     end = float(times[-1]) + last
-    duration = round(end - float(times[0]), 6)
+    length = end - float(times[0])
+    origin = float(times[0]) if stamps is None else clock_origin(container, float(times[0]))
+    duration = round(end - origin, 6)
+    times = np.round(times - origin, 6)
+    if times[0] < _LATE:
+        times[0] = 0
     # A palette travels with one early packet, so the frames after it cannot be entered alone.
     paletted = stream.format is not None and stream.format.has_palette
     keys = np.union1d(np.flatnonzero(packets.key & (not paletted)), [first])
-    cut_short = packets.broken_off or _ends_early(file, container, stream, packets, duration, end)
+    cut_short = packets.broken_off or _ends_early(file, container, stream, packets, length, end)
     warning = f"the file is truncated or damaged; only its first {duration:.1f} s can be read"
     return Index(
-        times=np.round(times - times[0], 6),
+        times=times,
         duration=duration,
+        origin=origin,
+        frame_rate=_frame_rate(stream, len(times) / length) if len(times) > 1 else None,
         frame_of=frame_of,
         entry_of=_entries(keys, clock, packet_of, stamped),
         pts=packets.pts,
@@ -113,6 +125,22 @@ def scan(file: MediaFile, container: InputContainer, stream: VideoStream) -> Ind
         seekable=stamps is not None and not jumps and not paletted,
         warnings=(warning,) if cut_short else (),
     )
+
+
+def clock_origin(container: InputContainer, first_frame: float) -> float:
+    """A player's clock starts with the earliest stream, which may be the sound."""
+    if container.start_time is None:
+        return first_frame
+    start = container.start_time / av.time_base
+    if start < 0 <= first_frame:  # sound before 0 only primes its decoder
+        return 0.0
+    return min(start, first_frame)
+
+
+def _frame_rate(stream: VideoStream, mean: float) -> float:
+    """The declared rate where it is true, since timestamps are rounded; otherwise the mean."""
+    declared = float(stream.guessed_rate or 0)
+    return declared if abs(declared - mean) < 0.01 * mean else round(mean, 3)
 
 
 def _read_packets(container: InputContainer, stream: VideoStream) -> _Packets:
@@ -214,7 +242,7 @@ def _ends_early(
     container: InputContainer,
     stream: VideoStream,
     packets: _Packets,
-    duration: float,
+    length: float,
     end: float,
 ) -> bool:
     """Whether the header promises more than was read, which most demuxers pass over in silence."""
@@ -226,7 +254,7 @@ def _ends_early(
         return bool(found) and int.from_bytes(properties[24:32], "little") > file.size
     if family == "mov":
         declared = float((stream.duration or 0) * (stream.time_base or 0))
-        return declared > duration + _SLACK and len(packets.pts) < stream.frames
+        return declared > length + _SLACK and len(packets.pts) < stream.frames
     if family not in _DECLARE_LENGTH or not container.duration:
         return False
     declared = container.duration / av.time_base

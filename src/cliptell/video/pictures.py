@@ -1,6 +1,8 @@
 """From a decoded frame to the upright 8-bit RGB picture that a player would show."""
 
 import struct
+from collections import Counter
+from collections.abc import Sequence
 
 import av
 import numpy as np
@@ -8,11 +10,14 @@ from av.video.frame import VideoFrame
 from av.video.reformatter import VideoReformatter
 from PIL import Image
 
+from cliptell.video.bars import without_bars
 from cliptell.video.clip import Pixels, Sampling
-from cliptell.video.hdr import HDR_TRANSFERS, tone_map
+from cliptell.video.hdr import HDR_TRANSFERS, LINEAR, from_linear, tone_map
 
-THUMBNAIL = (64, 36)
-"""Width and height of the pictures that shots are found from."""
+Size = tuple[int, int]
+"""Width and height."""
+
+WHITE, GREY, BLACK = 255, 128, 0
 
 # The signs of a display matrix's a, b, c and d. An angle alone cannot tell a mirror from a turn.
 _TURNS = {
@@ -24,70 +29,133 @@ _TURNS = {
     (0, 1, 1, 0): Image.Transpose.TRANSPOSE,
     (0, -1, -1, 0): Image.Transpose.TRANSVERSE,
 }
+_SIDEWAYS = frozenset(turn for signs, turn in _TURNS.items() if not signs[0])
 _UNSPECIFIED = 2
-_HDR_SIDE = 1024  # tone mapping is done in NumPy, so larger frames are shrunk first
+_WORKING_SIDE = 960  # FFmpeg shrinks larger frames first, ten times as fast as Pillow would
+_FAINT = 64  # levels from the backdrop within which artwork is hard to see
+_BROAD_BARS = 1 / 3  # of the frame
 
 
-class Developer:
+class FrameConverter:
     """Converts the frames of one stream. The first one fixes the orientation and shape of all."""
 
-    def __init__(self, pixel_aspect: float, backdrop: str) -> None:
-        self._pixel_aspect = pixel_aspect
-        self._backdrop = backdrop
-        self._shape: tuple[float, float] | None = None
-        self._turn: Image.Transpose | None = None
-        # Each keeps its scaler between frames; setting one up costs more than using it.
-        self._full = VideoReformatter()
-        self._small = VideoReformatter()
+    def __init__(self, backdrop: int, pixel_aspect: float = 1.0, size: Size | None = None) -> None:
+        """`backdrop` is the grey level to try first behind transparency.
 
-    def picture(self, frame: VideoFrame, sampling: Sampling) -> Pixels:
+        `size` is that of the original, where the frames are smaller copies of it.
+        """
+        self._backdrop = backdrop
+        self._pixel_aspect = pixel_aspect
+        self._original = size
+        self._shape: tuple[float, float] | None = None  # as displayed, before it is turned
+        self._turn: Image.Transpose | None = None
+        # One for each purpose, since setting a scaler up costs more than using it.
+        self._scalers: dict[object, VideoReformatter] = {}
+
+    @property
+    def size(self) -> Size:
+        """As displayed. Known once a frame has been converted."""
+        assert self._shape is not None
+        width, height = (max(1, round(side)) for side in self._shape)
+        return (height, width) if self._turn in _SIDEWAYS else (width, height)
+
+    def picture(self, frame: VideoFrame, sampling: Sampling, *, any_bars: bool = False) -> Pixels:
+        """As `sampling` asks, and without bars.
+
+        Narrow bars stay unless `any_bars` is set: the trained models learned from clips with them.
+        """
+        whole = self._rgb(self.shrink(frame, sampling), None, "BILINEAR")
+        inside = without_bars(whole)
+        if not any_bars and inside.size > (1 - _BROAD_BARS) * whole.size:
+            inside = whole
+        size = sampling.size, sampling.size
+        if sampling.keep_aspect:
+            assert self._shape is not None
+            width = self._shape[0] * inside.shape[1] / whole.shape[1]
+            height = self._shape[1] * inside.shape[0] / whole.shape[0]
+            scale = min(1.0, sampling.size / max(width, height))
+            size = max(1, round(width * scale)), max(1, round(height * scale))
+        return self._upright(Image.fromarray(inside).resize(size, Image.Resampling.BICUBIC))
+
+    def whole(self, frame: VideoFrame) -> Pixels:
+        """At the displayed size, bars and all."""
+        self._learn_shape(frame)
+        size = self.size[::-1] if self._turn in _SIDEWAYS else self.size
+        return self._upright(Image.fromarray(self._rgb(frame, size, "BICUBIC")))
+
+    def thumbnail(self, frame: VideoFrame, size: Size) -> Pixels:
+        """As stored rather than upright: thumbnails are only compared."""
+        return self._rgb(frame, size, "AREA")
+
+    def shrink(self, frame: VideoFrame, sampling: Sampling) -> VideoFrame:
+        """The frame with no more pixels than `picture` needs, which makes it cheap to hold."""
+        self._learn_shape(frame)
+        scale = max(_WORKING_SIDE, 2 * sampling.size) / max(frame.width, frame.height)
+        if scale >= 1:
+            return frame
+        width, height = (
+            min(side, max(round(side * scale), sampling.size))
+            for side in (frame.width, frame.height)
+        )
+        # The scaler can write neither a palette nor a sensor's mosaic.
+        layout = "rgba" if frame.format.has_palette or frame.format.is_bayer else None
+        return self._scale(frame, (width, height), layout, "BICUBIC")
+
+    def _learn_shape(self, frame: VideoFrame) -> None:
         if self._shape is None:
-            self._shape = frame.width * self._pixel_aspect, frame.height
+            self._shape = self._original or (frame.width * self._pixel_aspect, frame.height)
             self._turn = _turn(frame)
-        if frame.color_trc in HDR_TRANSFERS:
-            size = min(frame.width, _HDR_SIDE), min(frame.height, _HDR_SIDE)
-        else:
-            size = frame.width, frame.height
-        image = resize(self._image(self._full, frame, size, "BILINEAR"), self._shape, sampling)
+
+    def _upright(self, image: Image.Image) -> Pixels:
         return np.asarray(image if self._turn is None else image.transpose(self._turn))
 
-    def thumbnail(self, frame: VideoFrame) -> Pixels:
-        """(36, 64, 3), as stored rather than upright: thumbnails are only compared."""
-        return np.asarray(self._image(self._small, frame, THUMBNAIL, "AREA"))
-
-    def _image(
-        self, scaler: VideoReformatter, frame: VideoFrame, size: tuple[int, int], method: str
-    ) -> Image.Image:
+    def _rgb(self, frame: VideoFrame, size: Size | None, method: str) -> Pixels:
         def convert(layout: str) -> Pixels:
-            try:
-                scaled = scaler.reformat(frame, *size, layout, interpolation=method, threads=1)
-            except av.FFmpegError:
-                # The scaler refuses rare and reserved colour tags; a player would ignore them.
-                frame.colorspace = frame.color_trc = frame.color_primaries = _UNSPECIFIED
-                scaled = scaler.reformat(frame, *size, layout, interpolation=method, threads=1)
-            return np.asarray(scaled.to_ndarray())
+            return np.asarray(self._scale(frame, size, layout, method).to_ndarray())
 
         if (transfer := frame.color_trc) in HDR_TRANSFERS:
-            return Image.fromarray(tone_map(convert("rgb48le"), transfer))
+            return tone_map(convert("rgb48le"), transfer)
+        if transfer == LINEAR:
+            return from_linear(convert("rgb48le"))
         if frame.format.has_palette or any(part.is_alpha for part in frame.format.components):
-            return flatten(Image.fromarray(convert("rgba")), self._backdrop)
-        return Image.fromarray(convert("rgb24"))
+            return self._flatten(convert("rgba"))
+        return convert("rgb24")
+
+    def _scale(
+        self, frame: VideoFrame, size: Size | None, layout: str | None, method: str
+    ) -> VideoFrame:
+        if (scaler := self._scalers.get(purpose := (size, layout, method))) is None:
+            scaler = self._scalers[purpose] = VideoReformatter()
+        width, height = size or (frame.width, frame.height)
+        try:
+            return scaler.reformat(frame, width, height, layout, interpolation=method, threads=1)
+        except av.FFmpegError:
+            # The scaler refuses rare and reserved colour tags; a player would ignore them.
+            frame.colorspace = frame.color_trc = frame.color_primaries = _UNSPECIFIED
+            return scaler.reformat(frame, width, height, layout, interpolation=method, threads=1)
+
+    def _flatten(self, rgba: Pixels) -> Pixels:
+        """Lay a frame on a grey level that shows its artwork, and keep to it while it does."""
+        sample = rgba[::2, ::2] if rgba.size > 2**18 else rgba
+        shown = sample[..., 3] >= 128
+        if not shown.all():
+            artwork = sample[shown][:, :3].astype(np.int16)
+            lost = {
+                backdrop: int((np.abs(artwork - backdrop) < _FAINT).all(axis=1).sum())
+                for backdrop in (self._backdrop, WHITE, BLACK, GREY)
+            }
+            self._backdrop = min(lost, key=lambda level: max(lost[level], len(artwork) / 4))
+        image = Image.fromarray(rgba)
+        flat = Image.new("RGB", image.size, (self._backdrop,) * 3)
+        flat.paste(image, mask=image)
+        return np.asarray(flat)
 
 
-def resize(image: Image.Image, shape: tuple[float, float], sampling: Sampling) -> Image.Image:
-    """Scale as `sampling` asks; `shape` is the width and height at which the image is shown."""
-    size = sampling.size, sampling.size
-    if sampling.keep_aspect:
-        scale = min(1.0, sampling.size / max(shape))
-        size = max(1, round(shape[0] * scale)), max(1, round(shape[1] * scale))
-    return image.resize(size, Image.Resampling.BICUBIC)
-
-
-def flatten(image: Image.Image, backdrop: str) -> Image.Image:
-    """Lay an RGBA image on a plain colour, since transparent pixels hold arbitrary values."""
-    flat = Image.new("RGB", image.size, backdrop)
-    flat.paste(image, mask=image)
-    return flat
+def stack(pictures: Sequence[Pixels]) -> Pixels:
+    """One array, of the commonest shape: bars may come and go within a clip."""
+    ((shape, _),) = Counter(picture.shape for picture in pictures).most_common(1)
+    size = shape[1], shape[0]
+    return np.stack([p if p.shape == shape else Image.fromarray(p).resize(size) for p in pictures])
 
 
 def _turn(frame: VideoFrame) -> Image.Transpose | None:

@@ -25,7 +25,13 @@ _FILES_AHEAD = 4
 class Decoded:
     clip: Clip
     blank: str | None
-    """The colour of a picture that shows nothing, of which a model would invent something."""
+    """The colour, or `NOISE`, of a picture that shows nothing: a model would invent a scene."""
+
+    @classmethod
+    def of(cls, clip: Clip) -> Decoded:
+        from cliptell.video.blank import blank_kind
+
+        return cls(clip, blank_kind(clip))
 
 
 def decoding_task(path: str, sampling: Sampling, timeline: bool, span: Span | None = None) -> Task:
@@ -35,10 +41,8 @@ def decoding_task(path: str, sampling: Sampling, timeline: bool, span: Span | No
 
 def _clip(path: str, sampling: Sampling, span: Span | None) -> Iterator[Decoded]:
     from cliptell.video.reader import read_clip
-    from cliptell.video.shots import blank_colour
 
-    clip = read_clip(path, sampling, span)
-    yield Decoded(clip, "black" if blank_colour(clip) == "black" else None)
+    yield Decoded.of(read_clip(path, sampling, span))
 
 
 def _shots(path: str, sampling: Sampling) -> Iterator[Shot]:

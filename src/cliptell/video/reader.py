@@ -2,17 +2,25 @@
 
 import math
 import os
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
+from PIL import Image, ImageOps
 
-from cliptell.errors import UsageError
-from cliptell.video.clip import Clip, Sampling, Span
+from cliptell.errors import CliptellError, UsageError
+from cliptell.video.clip import Clip, Pixels, Sampling, Span
 from cliptell.video.footage import Footage
-from cliptell.video.index import Seconds
+from cliptell.video.images import Images
+from cliptell.video.index import DEFAULT_RATE, Seconds
 from cliptell.video.opening import MediaFile
-from cliptell.video.photo import Photo, open_photo
+from cliptell.video.photo import open_photo
+from cliptell.video.pictures import stack
+
+Source = Footage | Images
+Frames = Pixels | Image.Image | Sequence[Pixels | Image.Image]
 
 _ROUNDING = 0.0006  # seconds; Matroska and others store times to the nearest millisecond
 
@@ -20,61 +28,53 @@ _ROUNDING = 0.0006  # seconds; Matroska and others store times to the nearest mi
 class Video:
     """An open file, indexed once for any number of clips. Not for use from several threads.
 
-    Raises `InputError`, here or from `clip`, for a file that has nothing to show.
+    Times are on a player's clock. Raises `InputError`, here or when frames are read, for a file
+    that has nothing to show.
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        with ExitStack() as stack:
-            self._file = stack.enter_context(MediaFile(path))
-            self.source: Photo | Footage = open_photo(self._file) or Footage(self._file)
-            stack.callback(self.source.close)
-            self._resources = stack.pop_all()
+        with ExitStack() as resources:
+            self._file = resources.enter_context(MediaFile(path))
+            self.source: Source = open_photo(self._file) or Footage(self._file)
+            resources.callback(self.source.close)
+            self._resources = resources.pop_all()
 
     @property
     def duration(self) -> float:
-        """Seconds from the first displayed frame to the end of the last."""
+        """When the last frame ends."""
         return self.source.duration
+
+    @property
+    def origin(self) -> float:
+        """The file's own timestamp, in seconds, at which a player's clock shows 0."""
+        return self.source.origin
+
+    @property
+    def seekable(self) -> bool:
+        """Whether the file's own timestamps are `origin` ahead of the clock throughout."""
+        return self.source.seekable
+
+    @property
+    def frame_rate(self) -> float | None:
+        return self.source.frame_rate
 
     @property
     def warnings(self) -> tuple[str, ...]:
         """The damage found so far; decoding may find more."""
         return self.source.warnings
 
-    def clip(self, sampling: Sampling, span: Span | None = None) -> Clip:
+    def clip(self, sampling: Sampling, span: Span | None = None, *, any_bars: bool = False) -> Clip:
         """Sample `span`, trimmed to the video, or else the whole video."""
-        start, end = self._trim(span)
-        times = self.source.times
-        first = max(int(np.searchsorted(times, start + _ROUNDING, side="right")) - 1, 0)
-        last = max(int(np.searchsorted(times, end - _ROUNDING)) - 1, first)
+        span = _trim(self.source, span, self._file.refuse)
+        return _sample(self.source, sampling, span, any_bars)
 
-        moments = sample_times(sampling, (start, end)) + _ROUNDING
-        centres = (np.searchsorted(times, moments, side="right") - 1).clip(first, last)
-        offsets = np.arange(sampling.window) - sampling.window // 2
-        around = (centres[:, None] + offsets).clip(first, last)
-
-        wanted = np.union1d(centres, around)
-        numbers, pictures = zip(*self.source.pictures(wanted.tolist(), sampling), strict=True)
-        pixels = np.stack(pictures)
-        rows = np.searchsorted(wanted, centres)
-        return Clip(
-            start=start,
-            end=end,
-            times=tuple(float(times[numbers[row]]) for row in rows),
-            frames=pixels[rows],
-            duration=self.duration,
-            warnings=self.warnings,
-            windows=pixels[np.searchsorted(wanted, around)] if sampling.window else None,
-        )
-
-    def _trim(self, span: Span | None) -> Span:
-        if span is None:
-            return 0.0, self.duration
-        start, end = max(float(span[0]), 0.0), min(float(span[1]), self.duration)
-        if not start < end:
-            raise self._file.refuse(
-                f"has nothing from {span[0]:g} s to {span[1]:g} s; it lasts {self.duration:g} s"
-            )
-        return start, end
+    def frames(self, span: Span | None = None) -> Iterator[tuple[float, Pixels]]:
+        """Every frame on display in `span`, with its time, upright and at its displayed size."""
+        source = self.source
+        first, last = _frames_in(source.times, _trim(source, span, self._file.refuse))
+        wanted = range(first, last + 1)
+        for number, (_, frame) in zip(wanted, source.frames(wanted), strict=True):
+            yield float(source.times[number]), source.converter.whole(frame)
 
     def close(self) -> None:
         self._resources.close()
@@ -92,6 +92,23 @@ def read_clip(path: str | os.PathLike[str], sampling: Sampling, span: Span | Non
         return video.clip(sampling, span)
 
 
+def clip_from_frames(
+    frames: Frames, sampling: Sampling, span: Span | None = None, frame_rate: float | None = None
+) -> Clip:
+    """The clip that a file of these frames would give. Raises `UsageError`."""
+    single = isinstance(frames, Image.Image) or (isinstance(frames, np.ndarray) and frames.ndim < 4)
+    pictures: list[object] = [frames] if single else list(frames)  # type: ignore[arg-type]
+    if not pictures:
+        raise UsageError("there are no frames to caption")
+    if frame_rate is not None and not 0 < frame_rate <= 100_000:
+        raise UsageError(f"the frame rate must be above 0 and at most 100,000, not {frame_rate}")
+    lengths = [1 / (frame_rate or DEFAULT_RATE)] * len(pictures)
+    source = Images(lambda number: _as_image(pictures[number]), lengths)
+    span = _trim(source, span, lambda cause: UsageError(f"the clip {cause}"))
+    clip = _sample(source, sampling, span, any_bars=False)
+    return replace(clip, frame_rate=frame_rate if len(pictures) > 1 else None)
+
+
 def sample_times(sampling: Sampling, span: Span) -> Seconds:
     """One moment in each equal part of `span`: its middle, or with a seed a random one."""
     if sampling.frames < 1:
@@ -102,3 +119,64 @@ def sample_times(sampling: Sampling, span: Span) -> Seconds:
         parts = min(parts, max(1, math.ceil((end - start - _ROUNDING) * sampling.rate)))
     within = 0.5 if sampling.seed is None else np.random.default_rng(sampling.seed).random(parts)
     return start + (np.arange(parts) + within) * (end - start) / parts
+
+
+def _sample(source: Source, sampling: Sampling, span: Span, any_bars: bool) -> Clip:
+    times = source.times
+    first, last = _frames_in(times, span)
+    moments = sample_times(sampling, span) + _ROUNDING
+    centres = (np.searchsorted(times, moments, side="right") - 1).clip(first, last)
+    offsets = (np.arange(sampling.window) - sampling.window // 2) * sampling.stride
+    around = (centres[:, None] + offsets).clip(first, last)
+
+    wanted = np.union1d(centres, around)
+    numbers: list[int] = []  # those of stand-ins, where a wanted frame is damaged
+    pictures: dict[int, Pixels] = {}
+    for number, frame in source.frames(wanted.tolist()):
+        numbers.append(number)
+        if number not in pictures:
+            pictures[number] = source.converter.picture(frame, sampling, any_bars=any_bars)
+    pixels = stack([pictures[number] for number in numbers])
+    rows = np.searchsorted(wanted, centres)
+    width, height = source.converter.size
+    return Clip(
+        start=span[0],
+        end=span[1],
+        times=tuple(float(times[numbers[row]]) for row in rows),
+        frames=pixels[rows],
+        duration=source.duration,
+        warnings=source.warnings,
+        windows=pixels[np.searchsorted(wanted, around)] if sampling.window else None,
+        width=width,
+        height=height,
+        frame_rate=source.frame_rate,
+    )
+
+
+def _trim(source: Source, span: Span | None, refuse: Callable[[str], CliptellError]) -> Span:
+    begins, ends = float(source.times[0]), source.duration
+    if span is None:
+        return begins, ends
+    start, end = max(float(span[0]), begins), min(float(span[1]), ends)
+    if not start < end:
+        late = f", and its picture starts at {begins:g} s" if begins else ""
+        raise refuse(f"has nothing from {span[0]:g} s to {span[1]:g} s; it lasts {ends:g} s{late}")
+    return start, end
+
+
+def _frames_in(times: Seconds, span: Span) -> tuple[int, int]:
+    """The numbers of the first and last frames on display."""
+    first = max(int(np.searchsorted(times, span[0] + _ROUNDING, side="right")) - 1, 0)
+    return first, max(int(np.searchsorted(times, span[1] - _ROUNDING)) - 1, first)
+
+
+def _as_image(frame: object) -> Image.Image:
+    if isinstance(frame, Image.Image) and min(frame.size):
+        return ImageOps.exif_transpose(frame)
+    if not isinstance(frame, np.ndarray):
+        raise UsageError(f"a frame must be a PIL image or an array with pixels, not {frame!r:.60}")
+    if frame.dtype != np.uint8 or frame.ndim != 3 or frame.shape[2] != 3 or not frame.size:
+        raise UsageError(
+            f"a frame must be uint8 of shape (height, width, 3), not {frame.dtype} {frame.shape}"
+        )
+    return Image.fromarray(frame)

@@ -4,42 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ImageColor
 
-from cliptell.video.clip import Pixels
+from cliptell.video.bars import plain_margins
+from cliptell.video.clip import THUMBNAIL, Pixels
 
 Floats = NDArray[np.float32]
 
-_FLAT = 12  # the range of levels in a blank frame, allowing for noise
 _DARK = 20  # levels below which a pixel may belong to a black bar
 _CHANGED = 14  # levels by which a pixel must change to count as having moved
 _MOVED_PIXELS = 4  # of 2,304: a ticking clock moves fewer, a distant person more
 _OTHER_HUE = 200  # levels by which the channels move apart; red to green is about 400
 _BINS = 8
-
-# fmt: off
-_COLOURS = {
-    name: ImageColor.getrgb(code) for name, code in {
-        "black": "#000", "white": "#fff", "grey": "#808080", "red": "#d00", "green": "#0b0",
-        "blue": "#00d", "yellow": "#ee0", "orange": "#f80", "brown": "#852", "purple": "#90b",
-        "pink": "#f8c", "cyan": "#0dd",
-    }.items()
-}
-# fmt: on
-
-
-def are_blank(thumbnails: Pixels) -> NDArray[np.bool_]:
-    """(n,) whether each is one plain colour. A line of text is enough to make it not so."""
-    ranges = thumbnails.max(axis=1).max(axis=1) - thumbnails.min(axis=1).min(axis=1)
-    return np.asarray((ranges <= _FLAT).all(axis=1))
-
-
-def colour_name(thumbnail: Pixels) -> str:
-    mean = thumbnail.mean(axis=(0, 1))
-    if np.ptp(mean) < 24:
-        return "black" if mean.max() < 40 else "white" if mean.min() > 215 else "grey"
-    hues = [name for name in _COLOURS if name not in ("black", "white", "grey")]
-    return min(hues, key=lambda name: float(np.linalg.norm(mean - _COLOURS[name])))
+_BAR_WEIGHT = 1 / 8  # in a histogram; at full weight, bars would make any two frames look related
 
 
 def same_picture(a: Pixels, b: Pixels) -> bool:
@@ -59,16 +35,23 @@ class Looks:
     lit: NDArray[np.bool_]
     """(n, 144) cells that are not black."""
     histograms: Floats
-    """(n, 512) shares of the pixels that are not black, by colour."""
+    """(n, 512) numbers of pixels, by colour."""
+    bars: NDArray[np.int_]
+    """(n, 4) the plain margins at the top, bottom, left and right, unless they are black."""
+    bar_colours: NDArray[np.int16]
+    """(n, 3)."""
 
     @classmethod
     def of(cls, thumbnails: Pixels) -> "Looks":
         count = len(thumbnails)
         rows = thumbnails.reshape(count, 9, 4, 16, 4, 3).sum(axis=2, dtype=np.uint16)
         cells = rows.sum(axis=3, dtype=np.float32).reshape(count, -1, 3) / np.float32(16)
-        return cls(
-            cells, (cells > _DARK).any(axis=2), np.stack([_histogram(t) for t in thumbnails])
-        )
+        corners = thumbnails[:, 0, 0]
+        bars = np.zeros((count, 4), int)
+        for frame in np.flatnonzero(_bins(corners)):
+            bars[frame] = plain_margins(thumbnails[frame])
+        histograms = np.stack([_histogram(thumbnail) for thumbnail in thumbnails])
+        return cls(cells, (cells > _DARK).any(axis=2), histograms, bars, corners.astype(np.int16))
 
     def distance(self, a: NDArray[np.intp], b: NDArray[np.intp]) -> Floats:
         """From 0 to 1, between the frames numbered `a` and those numbered `b`.
@@ -76,14 +59,19 @@ class Looks:
         Motion changes the layout and keeps the colours; lighting does the reverse. Only a new
         shot changes both, so the two are multiplied. A wholly different hue counts as a new layout.
         """
-        colours = np.abs(self.histograms[a] - self.histograms[b]).sum(axis=1) / 2
+        bars = self._shared_bars(a, b)
+        colours = np.abs(self._shares(a, bars) - self._shares(b, bars)).sum(axis=1) / 2
         shift = self.cells[a].mean(axis=1) - self.cells[b].mean(axis=1)
         hue = np.minimum(np.ptp(shift, axis=1) / _OTHER_HUE, 1) ** 4
         return np.sqrt(colours * np.maximum(self.layout_distance(a, b), hue))
 
     def layout_distance(self, a: NDArray[np.intp], b: NDArray[np.intp]) -> Floats:
-        """One minus the correlation, leaving out the black bars that both frames share."""
-        mask = (self.lit[a] | self.lit[b])[..., None].astype(np.float32)
+        """One minus the correlation, leaving out the bars that both frames share."""
+        top, bottom, left, right = np.ceil(self._shared_bars(a, b).T[..., None] / 4)
+        rows = (top <= np.arange(9)) & (np.arange(9) < 9 - bottom)
+        columns = (left <= np.arange(16)) & (np.arange(16) < 16 - right)
+        inside = (rows[:, :, None] & columns[:, None]).reshape(len(a), -1)
+        mask = (inside & (self.lit[a] | self.lit[b]))[..., None].astype(np.float32)
         area = np.maximum(mask.sum(axis=1, keepdims=True), 1)
 
         def centred(cells: Floats) -> Floats:
@@ -95,10 +83,31 @@ class Looks:
         spread = np.sqrt((np.vecdot(x, x) + noise) * (np.vecdot(y, y) + noise))
         return np.clip(1 - (np.vecdot(x, y) + noise) / spread, 0, 1)
 
+    def _shared_bars(self, a: NDArray[np.intp], b: NDArray[np.intp]) -> NDArray[np.int_]:
+        alike = np.abs(self.bar_colours[a] - self.bar_colours[b]).max(axis=1) <= _CHANGED
+        bars = np.minimum(self.bars[a], self.bars[b])
+        # The margins around a word or a small object are no bars, and its motion is no cut.
+        return bars * (alike & (_bar_pixels(bars) < 0.85 * np.prod(THUMBNAIL)))[:, None]
+
+    def _shares(self, frames: NDArray[np.intp], bars: NDArray[np.int_]) -> Floats:
+        """Histograms that sum to one, and in which `bars` weigh little."""
+        counts = self.histograms[frames]
+        own = np.arange(len(frames)), _bins(self.bar_colours[frames])
+        counts[own] -= (1 - _BAR_WEIGHT) * np.minimum(_bar_pixels(bars), counts[own])
+        return counts / counts.sum(axis=1, keepdims=True)
+
+
+def _bar_pixels(bars: NDArray[np.int_]) -> NDArray[np.int_]:
+    (width, height), (top, bottom, left, right) = THUMBNAIL, bars.T
+    return width * height - (width - left - right) * (height - top - bottom)
+
+
+def _bins(colours: NDArray[np.integer]) -> NDArray[np.uint16]:
+    levels = (colours // (256 // _BINS)).astype(np.uint16)
+    return (levels[..., 0] * _BINS + levels[..., 1]) * _BINS + levels[..., 2]
+
 
 def _histogram(thumbnail: Pixels) -> Floats:
-    levels = (thumbnail // (256 // _BINS)).astype(np.uint16)
-    codes = (levels[..., 0] * _BINS + levels[..., 1]) * _BINS + levels[..., 2]
-    counts = np.bincount(codes.ravel(), minlength=_BINS**3).astype(np.float32)
-    counts[0] /= 8  # black bars would make any two frames look related
-    return counts / counts.sum()
+    counts = np.bincount(_bins(thumbnail).ravel(), minlength=_BINS**3).astype(np.float32)
+    counts[0] *= _BAR_WEIGHT  # black may be a bar of any shape
+    return counts

@@ -1,0 +1,137 @@
+"""Comparing views of a fixed scene, finely enough to see a line of text or a distant person.
+
+A view is a frame at 160 by 90 pixels. Results are counted in cells of 4 by 4 pixels.
+"""
+
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cliptell.video.clip import Pixels
+
+T = TypeVar("T", bound=np.generic)
+Mask = NDArray[np.bool_]
+Counts = NDArray[np.uint8]
+"""(23, 40) pixels in each cell."""
+
+VIEW = (160, 90)
+VIEW_RATE = 4
+"""Views a second."""
+CELLS = (23, 40)
+"""Rows and columns."""
+
+_CELL = 4
+_QUIETEST, _NOISIEST = 11, 30  # the bounds on the levels by which a pixel must change
+_SWAY = 2  # pixels by which things may shake or sway, and still be what was there
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    planes: Pixels
+    """(3, 90, 160) red, green and blue."""
+    slack: Pixels
+    """(90, 160) further levels allowed on edges, where compression and tremor show most."""
+
+    @classmethod
+    def of(cls, pixels: Pixels) -> "View":
+        planes = np.ascontiguousarray(pixels.transpose(2, 0, 1))
+        return cls(planes, (grow(planes[1], 1) - ~grow(~planes[1], 1)) // 8)
+
+    def is_screen(self) -> bool:
+        """Whether much of it is exactly one colour, as slides and windows are."""
+        red, green, blue = (self.planes[:, ::3, ::3].reshape(3, -1) // 4).astype(np.int32)
+        _, counts = np.unique(red << 12 | green << 6 | blue, return_counts=True)
+        return bool(counts.max() > 0.35 * len(red))
+
+
+class Difference:
+    """What has changed from one view to another, noise and exposure aside."""
+
+    def __init__(self, before: View, after: View) -> None:
+        self._before, self._after = _exposed_like(before.planes, after.planes), after.planes
+        apart = _distance(self._before, self._after)
+        noise = min(max(5 * int(_median(apart[::4, ::4].ravel())), _QUIETEST), _NOISIEST)
+        self._allowed = np.minimum(before.slack, after.slack) + noise
+        self.changed: Mask = apart > self._allowed
+
+    def new(self) -> Mask:
+        """The changed pixels whose colour was nowhere near them before."""
+        brighter = self._after - np.minimum(grow(self._before, _SWAY), self._after)
+        darker = np.maximum(~grow(~self._before, _SWAY), self._after) - self._after
+        return self.changed & (np.maximum(brighter, darker).max(axis=0) > _QUIETEST)
+
+    def is_rearranged(self, region: Mask) -> bool:
+        """Whether the changed pixels in these cells hold the same colours in other places."""
+        pixels = self.changed & to_pixels(region)
+        before, after = self._before[:, pixels], self._after[:, pixels]
+        in_any_order = _distance(np.sort(before), np.sort(after)).sum()
+        return bool(in_any_order < 0.45 * _distance(before, after).sum())
+
+
+def count(pixels: Mask) -> Counts:
+    rows = np.zeros((CELLS[0] * _CELL, VIEW[0]), np.uint8)
+    rows[: VIEW[1]] = pixels
+    rows = rows.reshape(CELLS[0], _CELL, -1).sum(axis=1, dtype=np.uint8)
+    return rows[:, 0::4] + rows[:, 1::4] + rows[:, 2::4] + rows[:, 3::4]
+
+
+def to_pixels(cells: Mask) -> Mask:
+    return cells.repeat(_CELL, axis=0).repeat(_CELL, axis=1)[: VIEW[1]]
+
+
+def grow(array: NDArray[T], rows: int, columns: int | None = None) -> NDArray[T]:
+    """The greatest value within so many rows and columns of each: a dilation."""
+    grown = array.copy()
+    for shift in range(1, rows + 1):
+        np.maximum(grown[..., shift:, :], array[..., :-shift, :], out=grown[..., shift:, :])
+        np.maximum(grown[..., :-shift, :], array[..., shift:, :], out=grown[..., :-shift, :])
+    tall = grown.copy()
+    for shift in range(1, (rows if columns is None else columns) + 1):
+        np.maximum(grown[..., shift:], tall[..., :-shift], out=grown[..., shift:])
+        np.maximum(grown[..., :-shift], tall[..., shift:], out=grown[..., :-shift])
+    return grown
+
+
+def densest(counts: Counts, radius: int) -> tuple[int, Mask]:
+    """The square of cells with the most pixels: how many, and where it is."""
+    side = 2 * radius + 1
+    total = np.zeros((CELLS[0] + side, CELLS[1] + side), int)
+    total[radius + 1 : -radius, radius + 1 : -radius] = counts
+    total = total.cumsum(axis=0).cumsum(axis=1)
+    sums = total[side:, side:] - total[:-side, side:] - total[side:, :-side] + total[:-side, :-side]
+    row, column = divmod(int(sums.argmax()), CELLS[1])
+    square = np.zeros(CELLS, bool)
+    square[
+        max(row - radius, 0) : row + radius + 1, max(column - radius, 0) : column + radius + 1
+    ] = 1
+    return int(sums[row, column]), square
+
+
+def connected(seeds: Mask, cells: Mask) -> Mask:
+    """The `cells` that touch `seeds`, directly or through each other."""
+    region = seeds & cells
+    while (wider := grow(region, 2) & cells).sum() > region.sum():
+        region = wider
+    return region
+
+
+def _distance(a: Pixels, b: Pixels) -> Pixels:
+    """In the colour that differs most."""
+    return (np.maximum(a, b) - np.minimum(a, b)).max(axis=0)
+
+
+def _median(values: NDArray[T]) -> NDArray[T]:
+    middle = values.shape[-1] // 2
+    return np.partition(values, middle)[..., middle]
+
+
+def _exposed_like(planes: Pixels, other: Pixels) -> Pixels:
+    """`planes`, brightened or dimmed by as much as most of the picture has been."""
+    own, others = (p[:, 2::6, 2::6].reshape(3, -1) + np.float32(8) for p in (planes, other))
+    gains = _median(others / own)
+    if np.abs(gains - 1).max() < 0.015:
+        return planes
+    gains = gains.clip(0.5, 2)[:, None, None]
+    return ((planes + np.float32(8)) * gains - 7.5).clip(0, 255).astype(np.uint8)
