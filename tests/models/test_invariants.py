@@ -1,7 +1,4 @@
-"""What must hold of both methods, whatever their switches.
-
-Invariant 5 is in test_shortcuts.py; 11 and 13 are in ../training.
-"""
+"""What must hold of both methods, whatever their switches."""
 
 import itertools
 
@@ -44,7 +41,7 @@ def given(sequences):
 
 
 @all_switches
-def test_invariant_01_a_word_changes_nothing_before_it(settings):
+def test_a_word_changes_nothing_before_it(settings):
     model = network(settings)
     memory, caption = model.encode(features(1)), captions([[5]])
     original = model(memory, caption)
@@ -57,7 +54,7 @@ def test_invariant_01_a_word_changes_nothing_before_it(settings):
 
 
 @all_switches
-def test_invariant_02_cached_steps_equal_teacher_forcing_after_reordering(settings):
+def test_cached_steps_equal_teacher_forcing_after_reordering(settings):
     model, rng = network(settings), np.random.default_rng(0)
     memory = model.encode(features(2))
     state, history = model.start(memory, 3), torch.full((6, 1), START)
@@ -73,7 +70,7 @@ def test_invariant_02_cached_steps_equal_teacher_forcing_after_reordering(settin
 
 
 @all_switches
-def test_invariant_03_a_beam_of_one_is_greedy(settings):
+def test_a_beam_of_one_is_greedy(settings):
     model, clip, written = network(settings), features(1), []
     while END not in written:
         choices = model(model.encode(clip), given([[*written, END]]))[-1].detach()
@@ -83,7 +80,7 @@ def test_invariant_03_a_beam_of_one_is_greedy(settings):
 
 
 @all_switches
-def test_invariant_03_a_wide_beam_is_exhaustive_and_its_scores_equal_rescoring(settings):
+def test_a_wide_beam_is_exhaustive_and_its_scores_equal_rescoring(settings):
     model = network(settings, Vocabulary((*MARKERS, *"abc"), (0, 0, 0, 0, 5, 6, 7)))
     every = [(*words, END) for n in (1, 2, 3) for words in itertools.product((4, 5, 6), repeat=n)]
     scores = model.log_likelihood(model.encode(features(1)), given(every))[0].tolist()
@@ -95,7 +92,7 @@ def test_invariant_03_a_wide_beam_is_exhaustive_and_its_scores_equal_rescoring(s
 
 
 @all_switches
-def test_invariant_04_padding_companions_and_order_change_nothing(settings):
+def test_padding_companions_and_order_change_nothing(settings):
     model, clips = network(settings), features(3)
     batch = captions([[1, 5], [3, None], [2, 4]])
     together = model.log_likelihood(model.encode(clips), batch)
@@ -114,7 +111,7 @@ def test_invariant_04_padding_companions_and_order_change_nothing(settings):
 
 
 @pytest.mark.parametrize("frames", [1, 2, 12])
-def test_invariant_06_the_temporal_block_interleaves_frames_and_differences(frames):
+def test_the_temporal_block_interleaves_frames_and_differences(frames):
     block = TemporalBlock(D2Config(width=WIDTH, heads=2, temporal_attention=False), frames).double()
     for table in (block.positions.table, block.residual_positions.table, block.types):
         torch.nn.init.zeros_(table)
@@ -129,7 +126,7 @@ def test_invariant_06_the_temporal_block_interleaves_frames_and_differences(fram
 
 @pytest.mark.parametrize("settings", D2_SWITCHES)
 @pytest.mark.parametrize("frames", [1, 4, 9])
-def test_invariant_06_any_number_of_frames_works(settings, frames):
+def test_any_number_of_frames_works(settings, frames):
     model = network(settings)
     memory = model.encode(features(2, frames))
     tokens = 2 * frames - 1 if settings["d2"]["residual_attention"] else frames
@@ -140,7 +137,7 @@ def test_invariant_06_any_number_of_frames_works(settings, frames):
 
 
 @all_switches
-def test_invariant_07_frozen_parts_stay_frozen_and_all_else_learns(settings):
+def test_frozen_parts_stay_frozen_and_all_else_learns(settings):
     model = network(settings).train()
     model.loss(model.encode(features(3)), captions([[4, 5], [3, 2], [5, 1]])).backward()
     for name, module in model.named_modules():
@@ -154,7 +151,7 @@ def test_invariant_07_frozen_parts_stay_frozen_and_all_else_learns(settings):
 
 @pytest.mark.parametrize("visual_aware", [True, False])
 @pytest.mark.parametrize("gamma", [0, 0.3, 1])
-def test_invariant_08_gamma_mixes_the_streams_probabilities(gamma, visual_aware):
+def test_gamma_mixes_the_streams_probabilities(gamma, visual_aware):
     model, caption = vadd(teacher_share=gamma, visual_aware=visual_aware), captions([[4]])
     memory = model.encode(features(1))
     teacher = model.teacher_forced(memory, caption).softmax(-1)
@@ -171,7 +168,7 @@ def test_invariant_08_gamma_mixes_the_streams_probabilities(gamma, visual_aware)
 
 
 @pytest.mark.parametrize("visual_aware", [True, False])
-def test_invariant_09_self_forcing_never_sees_the_caption(visual_aware):
+def test_self_forcing_never_sees_the_caption(visual_aware):
     model = vadd(teacher_share=0, visual_aware=visual_aware)
     memory = model.encode(features(2))
     one, other = (model(memory, captions([[4], [4]], seed)) for seed in (0, 1))
@@ -179,7 +176,7 @@ def test_invariant_09_self_forcing_never_sees_the_caption(visual_aware):
 
 
 @pytest.mark.parametrize("visual_aware", [True, False])
-def test_invariant_09_one_hot_feedback_is_an_embedding_lookup(visual_aware):
+def test_one_hot_feedback_is_an_embedding_lookup(visual_aware):
     model, fed = vadd(visual_aware=visual_aware), []
     model.output.weight.data *= 1e6
     model.self_forcing.register_forward_pre_hook(lambda _, inputs: fed.append(inputs[2]))
@@ -190,7 +187,7 @@ def test_invariant_09_one_hot_feedback_is_an_embedding_lookup(visual_aware):
 
 
 @pytest.mark.parametrize("visual_aware", [True, False])
-def test_invariant_10_lambda_zero_leaves_the_self_forcing_stream_untrained(visual_aware):
+def test_lambda_zero_leaves_the_self_forcing_stream_untrained(visual_aware):
     model = vadd(self_forcing_weight=0, visual_aware=visual_aware)
     loss = model.loss(model.encode(features(2)), captions([[4], [3]]))
     for name, gradient in gradients(model, loss).items():
@@ -204,7 +201,7 @@ def reloaded(settings, folder):
     return load_caption_model(load_bundle(folder))
 
 
-def test_invariant_10_the_streams_share_embedding_and_output_after_reloading(tmp_path):
+def test_the_streams_share_embedding_and_output_after_reloading(tmp_path):
     model, caption = reloaded({"architecture": "vadd"}, tmp_path), captions([[4]])
     shared = {name for name, p in model.named_parameters() if len(p) == len(VOCABULARY)}
     assert shared == {"embedding.weight", "output.weight", "output.bias"}
@@ -214,7 +211,7 @@ def test_invariant_10_the_streams_share_embedding_and_output_after_reloading(tmp
         assert all(found[name].any() for name in shared)
 
 
-def test_invariant_10_tied_embeddings_stay_tied_after_reloading(tmp_path):
+def test_tied_embeddings_stay_tied_after_reloading(tmp_path):
     settings = {"d2": {"tie_embeddings": True}}
     model = reloaded(settings, tmp_path)
     assert model.output.weight is model.embedding.weight
@@ -222,7 +219,7 @@ def test_invariant_10_tied_embeddings_stay_tied_after_reloading(tmp_path):
 
 
 @pytest.mark.parametrize("architecture", ["d2", "vadd"])
-def test_invariant_12_full_models_overfit_and_tell_a_clip_from_its_reversal(architecture):
+def test_full_models_overfit_and_tell_a_clip_from_its_reversal(architecture):
     torch.manual_seed(0)
     model = build_model(configure({"architecture": architecture}), WIDTH, VOCABULARY, {}).eval()
     clips = torch.cat([features(2), features(2).flip(1)]).float()
@@ -238,7 +235,7 @@ def test_invariant_12_full_models_overfit_and_tell_a_clip_from_its_reversal(arch
 
 
 @pytest.mark.parametrize("settings", D2_SWITCHES)
-def test_invariant_12_only_a_temporal_block_sees_the_order_of_frames(settings):
+def test_only_a_temporal_block_sees_the_order_of_frames(settings):
     model, caption = network(settings), captions([[4]])
     forward, backward = (
         model(model.encode(f), caption) for f in (features(1), features(1).flip(1))

@@ -1,4 +1,4 @@
-"""Invariant 5: every shortcut gives what the literal form gives."""
+"""Every shortcut gives what the literal form gives."""
 
 import numpy as np
 import pytest
@@ -26,7 +26,7 @@ def sentences(count, seed=0):
 
 
 @all_switches
-def test_invariant_05_probabilities_equal_the_literal_loops(settings):
+def test_probabilities_equal_the_literal_loops(settings):
     model, clips, batch = network(settings), features(2), captions(LENGTHS)
     actual = model(model.encode(clips), batch)
     expected = literal.log_probabilities(model, clips, batch)
@@ -36,7 +36,7 @@ def test_invariant_05_probabilities_equal_the_literal_loops(settings):
 
 
 @all_switches
-def test_invariant_05_the_loss_and_its_gradients_equal_the_literal_loops(settings):
+def test_the_loss_and_its_gradients_equal_the_literal_loops(settings):
     model, clips, batch = network(settings), features(2).requires_grad_(), captions(LENGTHS)
     losses = model.loss(model.encode(clips), batch), literal.loss(model, clips, batch)
     assert_close(*losses)
@@ -45,7 +45,7 @@ def test_invariant_05_the_loss_and_its_gradients_equal_the_literal_loops(setting
 
 
 @all_switches
-def test_invariant_05_cached_search_equals_the_literal_search(settings):
+def test_cached_search_equals_the_literal_search(settings):
     model, clips = network(settings), features(2).numpy()
     actual, expected = (
         [each for beam in beam_search(stepper, SearchOptions(6)) for each in beam]
@@ -55,7 +55,7 @@ def test_invariant_05_cached_search_equals_the_literal_search(settings):
     assert_close(*([each.log_probability for each in found] for found in (actual, expected)))
 
 
-def test_invariant_05_precomputed_gpt_states_change_nothing():
+def test_precomputed_gpt_states_change_nothing():
     model, batch = network({}), captions(LENGTHS)
     states = model.syntax(batch.inputs.flatten(0, 1)).unflatten(0, (2, 3))
     states = states * batch.real[..., None]  # the stored states have zeros for padding
@@ -68,7 +68,7 @@ def test_invariant_05_precomputed_gpt_states_change_nothing():
 
 
 @pytest.mark.parametrize("nodes", [7, 256])
-def test_invariant_05_prefix_tree_states_equal_plain_ones(monkeypatch, nodes):
+def test_prefix_tree_states_equal_plain_ones(monkeypatch, nodes):
     monkeypatch.setattr(language, "_NODES_A_PASS", nodes)
     config, texts = SyntaxConfig(name=tiny.gpt()), sentences(40)
     model = SyntaxModel(load_gpt(config, {}), VOCABULARY.gpt_ids)
@@ -81,7 +81,7 @@ def test_invariant_05_prefix_tree_states_equal_plain_ones(monkeypatch, nodes):
 
 
 @pytest.mark.parametrize("tuning", ["adapter", "whole"])
-def test_invariant_05_merged_tuning_equals_the_network_that_was_tuned(tuning):
+def test_merged_tuning_equals_the_network_that_was_tuned(tuning):
     torch.manual_seed(0)
     config, texts = SyntaxConfig(name=tiny.gpt(), tuning=tuning, rank=2), sentences(32)
     tuner = language._Tuner(config, VOCABULARY.gpt_ids).eval()

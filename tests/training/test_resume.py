@@ -46,7 +46,7 @@ def unbroken(preset):
         pytest.param("vadd", "Self-critical, epoch 1", 1, EVERY_STEP, id="vadd-after-the-switch"),
     ],
 )
-def test_invariant_13_a_killed_run_resumes_exactly(tmp_path, preset, epoch, position, saving):
+def test_a_killed_run_resumes_exactly(tmp_path, preset, epoch, position, saving):
     with pytest.raises(Killed):
         train(tmp_path, preset, PATIENT, saving, track=before_step(epoch, position, kill))
     assert checkpoint(tmp_path).progress.position == (position if saving else 0)
@@ -55,7 +55,7 @@ def test_invariant_13_a_killed_run_resumes_exactly(tmp_path, preset, epoch, posi
 
 
 @pytest.mark.parametrize(("number", "position"), [(signal.SIGINT, 0), (signal.SIGTERM, 1)])
-def test_invariant_13_ctrl_c_saves_a_checkpoint_to_resume_from(tmp_path, number, position):
+def test_ctrl_c_saves_a_checkpoint_to_resume_from(tmp_path, number, position):
     handler = signal.getsignal(number)
     track = before_step("Cross-entropy, epoch 2", position, lambda: signal.raise_signal(number))
     with pytest.raises(Interrupted, match=f"step {3 + position}; carry on with --resume"):

@@ -22,18 +22,18 @@ def gradient(rewards):
     return log_likelihoods.grad
 
 
-def test_invariant_11_equal_rewards_give_no_gradient():
+def test_equal_rewards_give_no_gradient():
     assert not gradient([[0.1] * 3, [0.7] * 3, [1 / 3] * 3]).any()
 
 
-def test_invariant_11_the_baseline_is_the_clips_mean_so_a_constant_changes_nothing():
+def test_the_baseline_is_the_clips_mean_so_a_constant_changes_nothing():
     rewards = np.array([[0.0, 1.0, 5.0], [0.25, 0.25, 1.0]])
     expected = -torch.tensor([[-2, -1, 3], [-0.25, -0.25, 0.5]]) / 6
     assert_close(gradient(rewards), expected)
     assert_close(gradient(rewards + np.array([[1000], [-3]])), expected)
 
 
-def test_invariant_11_one_sample_is_rejected():
+def test_one_sample_is_rejected():
     with pytest.raises(ValueError, match="two samples"):
         gradient([[1.0]])
     with pytest.raises(UsageError, match=r"scst\.samples"):
@@ -41,7 +41,7 @@ def test_invariant_11_one_sample_is_rejected():
 
 
 @all_switches
-def test_invariant_05_one_pass_rescores_samples_with_their_end(settings):
+def test_one_pass_rescores_samples_with_their_end(settings):
     model, clips = network(settings), features(2)
     draws = np.random.default_rng(0).random((2 * 8, 5))
     samples = sample(TorchRuntime(model).begin(clips.numpy(), 8), draws)
