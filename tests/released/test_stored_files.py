@@ -1,0 +1,106 @@
+"""What release 0.1.0 stored still opens whole. `record.py` made the files with that release."""
+
+import csv
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from cliptell import Captioner, Result
+from cliptell.annotations import read_annotations, read_predictions
+from tests.released.record import CAPTION, MODIFIED, TRAIN
+from tests.tiny import CAPTIONS, cliptell, no_curves, own_cache  # noqa: F401
+
+LEARNED = [f"{caption.capitalize()}." for caption in CAPTIONS[:3]]
+both_formats = pytest.mark.parametrize("results", ["results.jsonl", "results.csv"])
+
+
+@pytest.fixture(autouse=True)
+def stored(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "0.1.0", tmp_path / "stored"))
+    for clip in Path("clips").iterdir():
+        os.utime(clip, (MODIFIED, MODIFIED))
+
+
+def rows(results):
+    with Path(results).open(encoding="utf-8-sig", newline="") as stream:
+        return list(csv.DictReader(stream) if results.endswith("csv") else map(json.loads, stream))
+
+
+def holds(new, old):
+    """Whether `new` has all that `old` had. A row may gain fields."""
+    if isinstance(old, dict):
+        return all(holds(new[key], value) for key, value in old.items())
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(holds, new, old))
+    return new == old
+
+
+@pytest.mark.parametrize("runtime", ["onnx", "torch"])
+@pytest.mark.parametrize("model", ["d2-tiny", "vadd-tiny"])
+def test_a_model_folder_writes_what_it_learned(model, runtime):
+    with Captioner.from_pretrained(model, runtime=runtime) as captioner:
+        results = captioner.caption_many(f"clips/clip{number}.mp4" for number in range(3))
+        assert [result.caption for result in results] == LEARNED
+
+
+def test_a_checkpoint_resumes():
+    done = cliptell(*TRAIN, "--preset", "vadd", "--out", "vadd-tiny", "--resume", "--epochs", 2)
+    assert "resuming from step 80" in done.err
+    assert [row["step"] for row in rows("vadd-tiny/run/log.jsonl") if "CIDEr" in row] == [80, 160]
+
+
+def test_a_feature_file_stands_in_for_its_videos():
+    flags = ["--features", "features.safetensors", "--split", "train", "--no-meteor"]
+    cliptell("evaluate", "dataset.jsonl", "--model", "d2-tiny", *flags, "--output", "said.jsonl")
+    assert [row["caption"] for row in rows("said.jsonl")] == LEARNED
+
+
+def test_a_dataset_reads_and_writes_back_whole():
+    dataset = read_annotations("dataset.jsonl")
+    assert [example.split for example in dataset] == ["train"] * 3 + ["val"]
+    dataset.write_jsonl("again.jsonl")
+    assert holds(rows("again.jsonl"), rows("dataset.jsonl"))
+
+
+def test_result_rows_read_and_write_back_whole():
+    old = rows("results.jsonl")
+    assert holds([Result.from_row(row).to_row() for row in old], old)
+
+
+@both_formats
+def test_results_can_be_scored(results):
+    predictions = read_predictions(results, read_annotations("dataset.jsonl"))
+    assert [predictions[f"clip{number}"] for number in range(3)] == LEARNED
+
+
+@both_formats
+def test_a_run_carries_on_and_captions_only_the_new_file(results):
+    old = rows(results)
+    shutil.copy("clips/clip0.mp4", "clips/new.mp4")
+    Path("clips/clip1.mp4").unlink()
+    done = cliptell(*CAPTION, "--output", results)
+    *kept, new = rows(results)
+    assert holds(kept, old) and "warning" not in done.err
+    assert (Path(new["file"]).name, new["caption"]) == ("new.mp4", LEARNED[0])
+
+
+@both_formats
+def test_the_hidden_state_still_keeps_out_other_options_and_notices_a_changed_clip(results):
+    assert "other" in cliptell(*CAPTION, "--output", results, "--beam", 7, status=2).error
+    shutil.copy("clips/clip2.mp4", "clips/clip0.mp4")
+    cliptell(*CAPTION, "--output", results)
+    captions = {Path(row["file"]).stem: row["caption"] for row in rows(results)}
+    assert captions["clip0"] == LEARNED[2] and len(rows(results)) == 4
+
+
+@both_formats
+def test_embeddings_still_find_what_no_caption_says(results):
+    shutil.rmtree("clips")
+    hits = json.loads(cliptell("search", "red car", results, "--json").out)
+    old = json.loads(Path("hits.json").read_bytes())
+    assert not any("red" in hit["caption"] or "car" in hit["caption"] for hit in old)
+    assert {(hit["file"], hit["time"]) for hit in hits} == {(h["file"], h["time"]) for h in old}
+    assert hits[0].keys() >= old[0].keys()
