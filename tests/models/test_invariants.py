@@ -251,3 +251,10 @@ def test_the_tracks_biases_start_at_zero_and_gpt_keeps_its_weights():
     one, other = (build_model(configure({}), WIDTH, VOCABULARY, {}) for _ in range(2))
     assert_close(one.syntax.state_dict(), other.syntax.state_dict())
     assert not torch.equal(one.embedding.weight, other.embedding.weight)
+
+
+def test_vadds_encoder_stays_in_float32_under_mixed_precision():
+    model = vadd().float()
+    with torch.autocast("cpu", torch.bfloat16):
+        frames, keys, *_ = model.encode(features(2).bfloat16()).tensors
+    assert (frames.dtype, keys.dtype) == (torch.float32, torch.bfloat16)

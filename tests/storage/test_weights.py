@@ -1,10 +1,12 @@
 """Downloads, against a stand-in for the Hub on the loopback interface."""
 
 import hashlib
+import json
 import os
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import huggingface_hub
 import numpy as np
 import pytest
 from huggingface_hub import constants
@@ -28,8 +30,11 @@ class Hub(BaseHTTPRequestHandler):
     def do_GET(self):
         hub = self.server
         body = FILE if self.path.endswith(".safetensors") else b"{}"
-        status, headers = 200, {"X-Repo-Commit": COMMIT, "ETag": f'"{len(body)}"'}
-        if hub.fault == "corrupts":
+        body = hub.files.get(self.path.rpartition("/")[2], body)
+        status, headers = 200, {"X-Repo-Commit": COMMIT, "ETag": f'"{len(body or "")}"'}
+        if body is None:
+            status, headers, body = 404, {}, b"no"
+        elif hub.fault == "corrupts":
             body = body[:-1] + b"?"
         if isinstance(hub.fault, int):
             status, headers, body = hub.fault, {}, b"no"
@@ -50,7 +55,7 @@ class Hub(BaseHTTPRequestHandler):
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
     server = ThreadingHTTPServer(("127.0.0.1", 0), Hub)
-    server.fault, server.sent = "", []
+    server.fault, server.sent, server.files = "", [], {}
     server.handle_error = lambda *details: None  # the client hangs up on an unwanted answer
     address = f"http://127.0.0.1:{server.server_port}"
     template = address + "/{repo_id}/resolve/{revision}/{filename}"
@@ -149,3 +154,23 @@ def test_bfloat16_is_read(tmp_path):
     header = content[8:-4].replace(b'"U16"', b'"BF16"')
     (tmp_path / "a").write_bytes(len(header).to_bytes(8, "little") + header + content[-4:])
     assert Tensors(tmp_path / "a")["a"].tolist() == [1.5, -2.0]
+
+
+def test_a_checkpoint_in_shards_is_read_as_one(hub):
+    places = {name: "one.safetensors" if "a" in name else "two.safetensors" for name in TENSORS}
+    hub.files = {weights.WEIGHTS: None, weights.INDEX: json.dumps({"weight_map": places}).encode()}
+    for shard in set(places.values()):
+        hub.files[shard] = save({name: TENSORS[name] for name in places if places[name] == shard})
+    assert_fetches_vision()
+    hub.sent.clear()
+    assert_fetches_vision()
+    assert weights_on_disk(NAME, COMMIT) and not hub.sent
+
+
+def test_a_blocked_xet_host_gets_the_way_round_it(hub, monkeypatch):
+    def blocked(*arguments, **options):
+        raise RuntimeError("CAS service error\nand much more")
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", blocked)
+    with pytest.raises(CliptellError, match=r"CAS service error; .*HF_HUB_DISABLE_XET=1$"):
+        fetch_tensors(NAME, COMMIT)

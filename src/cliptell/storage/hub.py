@@ -50,10 +50,7 @@ def fetch_file(name: str, revision: str | None, filename: str) -> Path:
             logger.info("Downloading %s of %s, once: %s MB", filename, name, f"{size / 1e6:,.0f}")
         return Path(hf_hub_download(name, filename, revision=revision, tqdm_class=download_bar()))
     except Exception as error:  # the client's failures share no narrower base class
-        first: BaseException = error
-        while first.__cause__ is not None:  # the client wraps it in pages of advice
-            first = first.__cause__
-        cause = f"{filename} is not on disk and could not be downloaded: {first_line(first)}"
+        cause = f"{filename} is not on disk and could not be downloaded: {download_cause(error)}"
         raise DownloadError(f"{name}: {cause}") from error
 
 
@@ -84,6 +81,15 @@ def identify(name: str, revision: str | None) -> str:
     if revision and re.fullmatch("[0-9a-f]{40}", revision):
         return revision
     return fetch_file(name, revision, "config.json").parent.name
+
+
+def download_cause(error: BaseException) -> str:
+    """The first cause of a failed download, which the client wraps in pages of advice."""
+    while error.__cause__ is not None:
+        error = error.__cause__
+    if type(error) is RuntimeError:  # how hf_xet says that it cannot reach its own hosts
+        return f"{first_line(error)}; behind a firewall, try HF_HUB_DISABLE_XET=1"
+    return first_line(error)
 
 
 def download_bar() -> Any:

@@ -22,7 +22,8 @@ from cliptell.training.loop import CHECKPOINT
 from cliptell.training.material import Inputs
 from cliptell.training.presets import preset
 from cliptell.training.recipe import Settings
-from cliptell.training.run import RUN_FOLDER, train
+from cliptell.training.run import train
+from cliptell.training.saving import RUN_FOLDER
 
 logger = logging.getLogger(__name__)
 

@@ -114,7 +114,7 @@ def choose_captions(
     if share == 1 and power == 0:
         return [[Caption(tokeniser.encode(text)) for text in e.captions] for e in examples]
     chosen = []
-    for example, agreement in zip(examples, _agreement(examples), strict=True):
+    for example, agreement in zip(examples, agreements(examples), strict=True):
         keep = max(_FEWEST_KEPT, math.ceil(share * len(agreement)))
         best = np.argsort(-agreement, kind="stable")[:keep]
         weights = (agreement[best] + 0.01) ** power
@@ -127,7 +127,7 @@ def choose_captions(
     return chosen
 
 
-def _agreement(examples: Sequence[Example]) -> Iterable[np.ndarray]:
+def agreements(examples: Sequence[Example]) -> Iterable[np.ndarray]:
     """Each caption's CIDEr-D against the different captions of its clip."""
     if len(examples) < 2:
         yield from (np.ones(len(example.captions)) for example in examples)

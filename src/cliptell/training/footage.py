@@ -33,7 +33,7 @@ logger = logging.getLogger(__name__)
 Read = Callable[[Example, int, np.random.Generator | None], np.ndarray]
 Source = tuple[Path, Span | None]
 
-_RECIPE = 1
+_RECIPE = 2
 """Raise it with any change to how frames are chosen or prepared."""
 
 
@@ -163,7 +163,7 @@ class Extractor:
         try:
             if not path.is_file():
                 return InputError(path, "not a file" if path.exists() else "no such file")
-            content = _digest(path.absolute(), path.stat().st_ctime_ns)
+            content = content_digest(path.absolute(), path.stat().st_ctime_ns)
         except OSError as error:
             return InputError(path, error.strerror or str(error))
         name = hashlib.sha256(json.dumps([self._key, content, span]).encode()).hexdigest()
@@ -178,7 +178,7 @@ def read_extracted(path: Path) -> Features:
 
 
 @lru_cache(maxsize=16)  # the spans of one video come together
-def _digest(path: Path, changed: int) -> str:
+def content_digest(path: Path, changed: int) -> str:
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 

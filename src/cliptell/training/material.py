@@ -49,7 +49,7 @@ def gather(
         raise InputError(
             inputs.annotations, "has only test or held-out clips, and none to train on"
         )
-    usable = _with_words(usable, inputs.annotations)
+    usable = with_words(usable, inputs.annotations)
     footage, recipe = _footage(usable, inputs, recipe, parent, device, track)
 
     dataset = with_splits(footage.dataset, recipe.train.seed)
@@ -85,7 +85,7 @@ def gather(
     return Material(footage, training, validation, without_video), recipe
 
 
-def _with_words(dataset: Dataset, path: Path) -> Dataset:
+def with_words(dataset: Dataset, path: Path) -> Dataset:
     """Without captions such as "..." or "?", which would teach a model to say nothing."""
     kept = [replace(e, captions=tuple(filter(split_words, e.captions))) for e in dataset]
     if not any(example.captions for example in kept):

@@ -2,25 +2,18 @@
 
 import hashlib
 import logging
-import shutil
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from accelerate.utils import gather_object
-from filelock import FileLock, Timeout
 
-from cliptell.config import ModelConfig, Profile
-from cliptell.errors import CliptellError, InputError, UsageError
-from cliptell.models.assembly import load_caption_model, own_tensors
-from cliptell.storage import model_folder
-from cliptell.storage.atomic import replacing
-from cliptell.storage.model_folder import Bundle, Manifest
+from cliptell.config import Profile
+from cliptell.errors import InputError, UsageError
+from cliptell.models.assembly import load_caption_model
+from cliptell.storage.model_folder import Bundle
 from cliptell.training import Track, quietly
-from cliptell.training.card import model_card
 from cliptell.training.checkpoint import Checkpoint, Progress, load_checkpoint
 from cliptell.training.forecasting import train_forecaster
 from cliptell.training.loop import CHECKPOINT, Loop
@@ -29,13 +22,12 @@ from cliptell.training.network import Network
 from cliptell.training.objectives import CrossEntropy, SelfCritical
 from cliptell.training.processes import in_turn, join_processes
 from cliptell.training.recipe import Recipe, flatten
-from cliptell.training.setup import Material, Setup, set_up
+from cliptell.training.saving import RUN_FOLDER, claimed, model_card, save_model
+from cliptell.training.setup import Material, set_up
 from cliptell.training.tempering import recurring, temper
-from cliptell.training.validation import Outcome, Validator, calibrate, sweep_teacher_share
+from cliptell.training.validation import Validator, sweep_teacher_share
 
 logger = logging.getLogger(__name__)
-
-RUN_FOLDER = "run"
 
 # These leave the steps already taken as they were, so a resumed run may change them.
 _FREE_ON_RESUME = (
@@ -78,7 +70,7 @@ def train(
         # The first process fills the caches, and the others then only read them.
         with in_turn(accelerator):
             if accelerator.is_main_process:
-                held.enter_context(_claimed(out, resume))
+                held.enter_context(claimed(out, resume))
             material, recipe = gather(inputs, recipe, parent, accelerator.device.type, track)
             checkpoint, recipe = _starting_point(out / RUN_FOLDER, recipe, material, parent)
             logger.info(
@@ -128,7 +120,7 @@ def train(
         scores = {name: outcome.scores for name, outcome in outcomes.items()}
         sources = list(dict.fromkeys(path.name for path in (inputs.annotations, *inputs.text)))
         card = model_card(config, material, sources, parent.folder.name if parent else None, scores)
-        _export(out, config, setup, outcomes, parent, card)
+        save_model(out, config, setup, outcomes, parent, card)
         before = checkpoint.progress.before
         return Summary(len(material.validation), scores["best"], before, bool(config.encoder.name))
 
@@ -139,33 +131,6 @@ def _check_fits(recipe: Recipe, parent: Bundle) -> None:
     for key, value in ours.items():
         if value != theirs.get(key) and not key.startswith(free) and not key.endswith("dropout"):
             raise UsageError(f"{key} cannot be changed in fine-tuning")
-
-
-@contextmanager
-def _claimed(out: Path, resume: bool) -> Iterator[None]:
-    """Keep other runs out of `out`, and this one out of a folder that holds anything else."""
-    run = out / RUN_FOLDER
-    try:
-        if (run / CHECKPOINT).exists():
-            if not resume:
-                raise UsageError(
-                    f"{out} holds a run already: add --resume, or choose another --out"
-                )
-        elif out.exists() and any(e != run and e.name[0] != "." for e in out.iterdir()):
-            raise UsageError(f"{out} is not empty and holds no run to resume: choose another --out")
-        run.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(run / ".lock", blocking=False)
-        lock.acquire()
-    except Timeout as error:
-        raise InputError(out, "another run is training into this folder") from error
-    except OSError as error:
-        raise InputError(out, f"cannot be written: {error.strerror}") from error
-    try:
-        for remnant in run.glob(".*.partial"):  # of a run that was killed as it wrote
-            shutil.rmtree(remnant) if remnant.is_dir() else remnant.unlink()
-        yield
-    finally:
-        lock.release()
 
 
 def _starting_point(
@@ -194,44 +159,3 @@ def _starting_point(
     if checkpoint.progress.stage > 0:
         logger.info("cross-entropy training is over, so only the self-critical stage carries on")
     return checkpoint, recipe
-
-
-def _export(
-    out: Path,
-    config: ModelConfig,
-    setup: Setup,
-    outcomes: dict[str, Outcome],
-    parent: Bundle | None,
-    card: str,
-) -> None:
-    priors = parent.manifest.calibration if parent else {}
-    backbone = setup.network.backbone
-    inherits_encoder = parent is not None and parent.manifest.tuned_encoder
-    manifest = Manifest(
-        model=config,
-        feature_width=setup.feature_width,
-        calibration={name: calibrate(each, priors.get(name)) for name, each in outcomes.items()},
-        tuned_encoder=backbone is not None or inherits_encoder,
-    )
-    # Half precision costs the decoder nothing. It would round away the small changes that
-    # fine-tuning makes to GPT-2 and to the encoder, so those keep theirs.
-    weights = {k: t.half().cpu().numpy() for k, t in own_tensors(setup.network.model).items()}
-    if not all(np.isfinite(tensor).all() for tensor in weights.values()):
-        raise CliptellError("the weights have grown too large to store; try a lower learning rate")
-    syntax_weights = {name: np.asarray(tensor) for name, tensor in setup.syntax_weights.items()}
-    staged = out / RUN_FOLDER / "model"
-    shutil.rmtree(staged, ignore_errors=True)
-    with replacing(staged) as scratch:
-        model_folder.write_bundle(
-            scratch, manifest, setup.vocabulary, weights, syntax_weights, card
-        )
-        if backbone is not None:
-            backbone.save(scratch / model_folder.ENCODER_FOLDER)
-        elif parent and inherits_encoder:
-            shutil.copytree(parent.encoder.name, scratch / model_folder.ENCODER_FOLDER)
-    # Without its configuration a folder does not load, so no one can load a mixture of two.
-    (out / model_folder.CONFIG).unlink(missing_ok=True)
-    shutil.rmtree(out / model_folder.ENCODER_FOLDER, ignore_errors=True)
-    for entry in sorted(staged.iterdir(), key=lambda entry: entry.name == model_folder.CONFIG):
-        entry.replace(out / entry.name)
-    staged.rmdir()
