@@ -1,4 +1,4 @@
-"""What captioning returns. Times are seconds from the first displayed frame."""
+"""What captioning returns. Times are seconds on the clock that a player shows."""
 
 from __future__ import annotations
 
@@ -35,6 +35,20 @@ class Segment:
     """Filled on request (`explain=True`)."""
     embeddings: NDArray[np.float32] | None = field(default=None, repr=False, compare=False)
     """One row for each of `frame_times`, where the model has a frame encoder."""
+    candidates: tuple[str, ...] = field(default=(), repr=False)
+    """The captions that the model considered, best first. Filled on request (`candidates=N`)."""
+
+
+@dataclass(frozen=True)
+class Speech:
+    """A subtitle or a spoken phrase."""
+
+    start: float
+    end: float
+    text: str
+
+    def to_row(self) -> dict[str, Any]:
+        return {"start": _rounded(self.start), "end": _rounded(self.end), "text": self.text}
 
 
 @dataclass(frozen=True)
@@ -48,6 +62,12 @@ class Result:
     model: str
     warnings: tuple[str, ...] = ()
     error: str | None = None
+    width: int | None = None
+    height: int | None = None
+    """Of the picture as it is displayed, in pixels."""
+    frame_rate: float | None = None
+    speech: tuple[Speech, ...] | None = None
+    """None where speech was not asked for; empty where nobody speaks."""
 
     @classmethod
     def failed(cls, file: str, model: str, error: str) -> Result:
@@ -55,7 +75,7 @@ class Result:
 
     def to_row(self) -> dict[str, Any]:
         """The JSONL row, with times to the millisecond."""
-        return {
+        row = {
             "file": self.file,
             "duration": _rounded(self.duration),
             "caption": self.caption,
@@ -66,20 +86,36 @@ class Result:
                     "text": segment.text,
                     "confidence": _rounded(segment.confidence),
                 }
+                | ({"candidates": list(segment.candidates)} if segment.candidates else {})
                 for segment in self.segments
             ],
             "model": self.model,
             "warnings": list(self.warnings),
             "error": self.error,
+            "width": self.width,
+            "height": self.height,
+            "frame_rate": _rounded(self.frame_rate),
         }
+        if self.speech is not None:
+            row["speech"] = [phrase.to_row() for phrase in self.speech]
+        return row
 
     @classmethod
     def from_row(cls, row: dict[str, Any]) -> Result:
         """The inverse of `to_row`. Keys that it does not know are ignored."""
         segments = tuple(
-            Segment(part["start"], part["end"], part["text"], part.get("confidence"))
+            Segment(
+                part["start"],
+                part["end"],
+                part["text"],
+                part.get("confidence"),
+                candidates=tuple(part.get("candidates", ())),
+            )
             for part in row["segments"]
         )
+        speech = row.get("speech")
+        if speech is not None:
+            speech = tuple(Speech(part["start"], part["end"], part["text"]) for part in speech)
         return cls(
             row["file"],
             row["duration"],
@@ -88,6 +124,10 @@ class Result:
             row["model"],
             tuple(row["warnings"]),
             row["error"],
+            row.get("width"),
+            row.get("height"),
+            row.get("frame_rate"),
+            speech,
         )
 
 

@@ -27,10 +27,18 @@ def load_slow(options):
 def start(*arguments, **options):
     return subprocess.Popen(
         [sys.executable, "-m", "tests.archive.command", *map(str, arguments)],
-        env=os.environ | {"PYTHONPATH": str(ROOT)},
+        env=os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT / "src"), str(ROOT)])},
         text=True,
         **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options,
     )
+
+
+def write_variant(path, original, label):
+    """The same pictures in a file whose bytes are its own."""
+    padding = str(label).encode()
+    box = (8 + len(padding)).to_bytes(4) + b"free" + padding
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_bytes(Path(original).read_bytes() + box)
 
 
 def read_jsonl(path):

@@ -1,8 +1,9 @@
 import io
 import logging
-import shutil
+import os
 import sys
 from itertools import cycle
+from pathlib import Path
 from typing import NamedTuple
 
 import pytest
@@ -10,8 +11,11 @@ import pytest
 from cliptell import cli
 from cliptell.archive import run
 from cliptell.describers import loading
+from cliptell.onnx import text
 from cliptell.video import pool
-from tests.fakes import caption_of, load_fake, write_colours
+from tests.archive.command import write_variant
+from tests.archive.pretend import film
+from tests.fakes import FakeTextEncoder, caption_of, load_fake, write_colours
 
 COLOURS = ("red", "green", "blue", "yellow")
 
@@ -30,14 +34,14 @@ def originals(tmp_path_factory):
 
 @pytest.fixture
 def archive(originals, tmp_path, monkeypatch):
-    """Makes `count` clips under clips/ in the current folder, and returns their captions."""
+    """Makes `count` different clips under ./clips, and returns their captions."""
     monkeypatch.chdir(tmp_path)
     (tmp_path / "clips").mkdir()
 
     def make(count):
         files = {f"clips/{n:02}.mp4": colour for n, colour in zip(range(count), cycle(COLOURS))}
         for file, colour in files.items():
-            shutil.copy(originals[colour], file)
+            write_variant(file, originals[colour], file)
         return {file: caption_of(colour) for file, colour in files.items()}
 
     return make
@@ -77,3 +81,18 @@ def cliptell(warm_decoders, tmp_path, monkeypatch, capsys):
 
     yield call
     logger.setLevel(level)
+
+
+@pytest.fixture
+def three(tmp_path, monkeypatch):
+    """Three pretend videos under v/ in the current folder, and a text encoder for them."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
+    monkeypatch.setattr(text, "load_text_encoder", lambda name, revision: FakeTextEncoder())
+    for name, shots in {"a": "red", "b": "green blue", "c": "cyan white grey"}.items():
+        film(f"v/{name}.mp4", shots)
+
+
+@pytest.fixture(params=["r.jsonl", "r.csv"])
+def out(request, three):
+    return Path(request.param)

@@ -33,7 +33,9 @@ def test_several_files_are_named_and_summed_up(cliptell, archive):
 
 def test_a_row_has_exactly_the_promised_keys(cliptell, archive):
     archive(1)
-    assert json.loads(cliptell("caption", "clips/00.mp4", "--format", "jsonl").out) == {
+    row = json.loads(cliptell("caption", "clips/00.mp4", "--format", "jsonl").out)
+    assert list(row)[7:] == ["width", "height", "frame_rate"]
+    assert dict(list(row.items())[:7]) == {
         "file": "clips/00.mp4",
         "duration": 1.0,
         "caption": "A red scene.",
@@ -64,6 +66,10 @@ def test_a_bad_input_gets_one_line(cliptell, name):
         ("--shard 3/2", "I/N"),
         ("--retry-failed", "--output"),
         ("--keep-embeddings", "--output"),
+        ("--prune", "--output"),
+        ("--recaption", "--output"),
+        ("--output r.csv --discard-edits", "--overwrite"),
+        ("--speech-language en", "--speech"),
         ("--timeout nan", "seconds"),
     ],
 )
@@ -72,6 +78,13 @@ def test_wrong_usage_gets_one_line(cliptell, archive, options, word):
     status, out, err = cliptell("caption", "clips", *options.split())
     assert (status, out, err.count("\n")) == (2, "", 1)
     assert word in err
+
+
+def test_files_that_a_folder_hides_are_reported(cliptell, archive):
+    archive(1)
+    Path("clips/@eaDir").mkdir()
+    shutil.copy("clips/00.mp4", "clips/@eaDir/thumbnail.mp4")
+    assert "skipped 1 folder" in cliptell("caption", "clips").err
 
 
 def test_a_long_video_gets_the_hint_once(cliptell):
@@ -98,14 +111,23 @@ def test_subtitles_are_replaced_only_while_they_are_ours(cliptell, archive):
     archive(1)
     command = ("caption", "clips/00.mp4", "-o", "a.vtt")
     assert [cliptell(*command).status, cliptell(*command, "--timeline").status] == [0, 0]
-    assert cliptell(*command, "--model", "vadd").status == 2
     assert cliptell("caption", "absent.mp4", "-o", "a.vtt").status == 1
     assert "A red scene." in Path("a.vtt").read_text()
     Path("a.vtt").write_text("WEBVTT\n\nNOTE mine\n")
-    assert cliptell(*command).status == 2
+    assert [cliptell(*command).status, cliptell(*command, "--overwrite").status] == [2, 2]
     assert "mine" in Path("a.vtt").read_text()
-    assert cliptell(*command, "--overwrite").status == 0
+    assert cliptell(*command, "--overwrite", "--discard-edits").status == 0
     assert "mine" not in Path("a.vtt").read_text()
+    assert "mine" in Path("a.vtt.backup-1").read_text()
+
+
+def test_text_never_replaces_a_results_file(cliptell, archive):
+    archive(1)
+    cliptell("caption", "clips", "-o", "r.csv")
+    before = Path("r.csv").read_bytes()
+    for format in ("text", "vtt", "jsonl"):
+        assert cliptell("caption", "clips", "-o", "r.csv", "-f", format, "--overwrite").status == 2
+    assert Path("r.csv").read_bytes() == before
 
 
 def test_paths_come_from_standard_input(cliptell, archive):
@@ -128,7 +150,7 @@ def test_failures_are_listed_again_and_retried_on_request(cliptell, archive):
     real.rename("clips/01.mp4")
     assert cliptell(*command).status == 0
     assert captions("r.jsonl") == expected
-    assert sorted(os.listdir()) == [".r.jsonl.cliptell", "clips", "r.jsonl"]  # noqa: PTH208
+    assert sorted(os.listdir()) == ["clips", "r.jsonl", "r.jsonl.index"]  # noqa: PTH208
 
 
 @pytest.mark.parametrize("first", [0, 1])
@@ -142,21 +164,30 @@ def test_shards_share_the_files_out(cliptell, archive, first):
     assert sorted(found) == list(expected.items())
 
 
-def test_sidecars_keep_edits_and_report_clashes(cliptell, originals):
+def test_sidecars_keep_edits_and_tell_namesakes_apart(cliptell, originals):
     for name, colour in {"a.mov": "red", "a.mp4": "green", "a.v2.mp4": "blue"}.items():
         shutil.copy(originals[colour], name)
     Path("broken.mp4").write_text("not a video")
     status, _, err = cliptell("caption", ".", "--sidecar")
     assert status == 1
-    assert "a.mp4: gets no sidecar, as a.mov has a.txt" in err
+    assert err.count("error") == 1
     texts = {path.name: path.read_text() for path in Path().glob("*.txt")}
-    assert texts == {"a.txt": "A red scene.\n", "a.v2.txt": "A blue scene.\n"}
+    assert texts == {
+        "a.txt": "A red scene.\n",
+        "a.mp4.txt": "A green scene.\n",
+        "a.v2.txt": "A blue scene.\n",
+    }
 
     Path("a.v2.txt").write_text("My own words.\n")
     assert "1 already done" in cliptell("caption", "a.v2.mp4", "--sidecar").err
     assert "kept a.v2.txt" in cliptell("caption", "a.v2.mp4", "--sidecar", "-o", "r.csv").err
     assert Path("a.v2.txt").read_text() == "My own words.\n"
-    cliptell("caption", "a.v2.mp4", "--sidecar", "--overwrite")
+    shutil.copy(originals["yellow"], "a.mov")
+    assert "kept a.v2.txt" in cliptell("caption", ".", "--sidecar", "--overwrite").err
+    assert Path("a.txt").read_text() == "A yellow scene.\n"
+    assert Path("a.v2.txt").read_text() == "My own words.\n"
+    cliptell("caption", "a.v2.mp4", "--sidecar", "--overwrite", "--discard-edits")
+    assert Path("a.v2.txt.backup-1").read_text() == "My own words.\n"
     assert Path("a.v2.txt").read_text() == "A blue scene.\n"
 
 
@@ -206,6 +237,7 @@ def test_a_video_has_first_claim_on_its_sidecar(cliptell, originals):
     Path("a.txt").touch()
     cliptell("caption", "a.jpg", "a.txt", "a.webm", "b.txt", "--sidecar", "--overwrite")
     assert Path("a.txt").read_text() == "A red scene.\n"
+    assert Path("a.jpg.txt").read_text() == "A green scene.\n"
     assert Path("b.txt").read_bytes() == originals["blue"].read_bytes()
 
 

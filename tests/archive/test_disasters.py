@@ -3,18 +3,16 @@
 import os
 import random
 import resource
-import shutil
 import signal
 import time
-from contextlib import closing
 from pathlib import Path
 
 import psutil
 import pytest
 
-from cliptell.archive.search.store import EmbeddingStore
+from cliptell.archive.index import Index
 from cliptell.video import pool
-from tests.archive.command import read_jsonl, start, wait_until
+from tests.archive.command import read_jsonl, start, wait_until, write_variant
 
 COMMAND = ("caption", "clips", "--output", "r.jsonl", "--workers", "1")
 read_clip = pool._clip
@@ -51,8 +49,8 @@ def test_kills_at_random_points(cliptell, archive):
     assert f"{done} already done" in cliptell(*COMMAND, "--sidecar").err
     assert rows() == list(expected.items())
     assert {f: Path(f).with_suffix(".txt").read_text().strip() for f in expected} == expected
-    with closing(EmbeddingStore(Path("r.jsonl.embeddings"))) as store:
-        assert store.files() == set(expected)
+    contents = {row["fingerprint"] for row in read_jsonl("r.jsonl")}
+    assert Index(Path("r.jsonl.index")).embedded() == contents
 
 
 def test_a_second_run_is_refused_and_ctrl_c_is_quiet(cliptell, archive):
@@ -70,9 +68,14 @@ def test_a_second_run_is_refused_and_ctrl_c_is_quiet(cliptell, archive):
     assert rows() == list(expected.items())
 
 
-@pytest.mark.parametrize(("room", "options"), [(1500, ()), (20_000, ("--keep-embeddings",))])
-def test_a_disk_that_fills(cliptell, archive, room, options):
+@pytest.mark.parametrize("options", [(), ("--keep-embeddings",)])
+def test_a_disk_that_fills(cliptell, archive, options):
+    """Either the results or the index outgrow it first."""
     expected = archive(45 if options else 12)
+    cliptell("caption", "clips/00.mp4", "--output", "r.jsonl", *options)
+    room = Path("r.jsonl.index").stat().st_size + (8192 if options else 0)
+    if not options:
+        Path("r.jsonl").write_text(" " * (room - 1500) + Path("r.jsonl").read_text())
 
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
@@ -81,7 +84,7 @@ def test_a_disk_that_fills(cliptell, archive, room, options):
         _, err = process.communicate()
     assert (process.returncode, err.count("\n")) == (1, 1)
     assert err.startswith("error: r.jsonl")
-    assert 0 < len(rows()) < len(expected)
+    assert 1 < len(rows()) < len(expected)
     assert cliptell(*COMMAND, *options).status == 0
     assert rows() == list(expected.items())
 
@@ -108,7 +111,7 @@ def troubled(path, *arguments):
 def test_a_stall_and_a_crash_cost_one_row_each(cliptell, archive, monkeypatch):
     expected = archive(20)
     for name in ("clips/05-stall.mp4", "clips/11-crash.mp4"):
-        shutil.copy("clips/00.mp4", name)
+        write_variant(name, "clips/00.mp4", name)
         expected[name] = "A red scene."
     with monkeypatch.context() as patch:
         patch.setattr(pool, "_clip", troubled)

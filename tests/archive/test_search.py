@@ -1,22 +1,23 @@
 import json
-import sqlite3
-from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from cliptell.archive.search.frame_scores import PictureMatcher
-from cliptell.archive.search.ranking import combine
-from cliptell.archive.search.word_scores import CaptionIndex, terms
+from cliptell.archive.index import Frames, Index
+from cliptell.archive.library import Archive
+from cliptell.archive.search import frame_scores, ranking
+from cliptell.archive.search.word_scores import WordIndex, terms
 from cliptell.errors import CliptellError
 from cliptell.onnx import text
-from tests.archive.conftest import cliptell, warm_decoders  # noqa: F401
+from cliptell.results import Speech
+from tests.archive.pretend import SPACE, Model, caption, edit, film, load
 from tests.fakes import FakeTextEncoder, write_colours
 
 
 @pytest.fixture
-def search(cliptell, monkeypatch):  # noqa: F811
+def search(cliptell, monkeypatch):
     """Captions three videos, and returns a function that searches them."""
     monkeypatch.setattr(text, "load_text_encoder", lambda name, revision: FakeTextEncoder())
     write_colours(Path("v/a.mp4"), "green")
@@ -44,7 +45,7 @@ def test_captions_alone_are_searched_with_a_hint(search):
     assert "No caption" in err
 
 
-def test_a_timeline_gives_the_moment(search, cliptell):  # noqa: F811
+def test_a_timeline_gives_the_moment(search, cliptell):
     write_colours(Path("film.mp4"), "red", "black", "blue", seconds=3)
     cliptell("caption", "film.mp4", "--timeline", "-o", "film.csv", "--keep-embeddings")
     best = json.loads(search("blue", "kept.jsonl", "film.csv", "--json").out)[0]
@@ -67,20 +68,15 @@ def test_without_the_text_encoder_captions_still_answer(search, monkeypatch):
 def test_mistakes_get_one_line(search):
     Path("empty.jsonl").touch()
     Path("other.jsonl").write_text('{"a": 1}\n')
-    for name in ("newer", "junk"):
-        Path(f"{name}.jsonl").write_bytes(Path("kept.jsonl").read_bytes())
-    Path("junk.jsonl.embeddings").write_text("junk" * 100)
-    Path("kept.jsonl.embeddings").rename("newer.jsonl.embeddings")
-    with closing(sqlite3.connect("newer.jsonl.embeddings")) as database:
-        database.execute("PRAGMA user_version = 2")
+    Path("junk.jsonl").write_bytes(Path("kept.jsonl").read_bytes())
+    Path("junk.jsonl.index").write_text("junk" * 100)
     for arguments, expected, words in [
         (("red", "absent.jsonl"), 1, "absent.jsonl"),
         (("red", "empty.jsonl"), 1, "no captions"),
-        (("red", "other.jsonl"), 1, "other.jsonl: line 1"),
-        (("red", "v/a.mp4"), 1, "a.mp4: line 1"),
+        (("red", "other.jsonl"), 1, "other.jsonl: does not hold"),
+        (("red", "v/a.mp4"), 1, "a.mp4: does not hold"),
         (("red", "v"), 1, "directory"),
-        (("red", "junk.jsonl"), 1, "junk.jsonl.embeddings"),
-        (("red", "newer.jsonl"), 1, "newer cliptell"),
+        (("red", "junk.jsonl"), 1, "junk.jsonl.index"),
         ((" ", "bare.csv"), 2, "no words"),
         (("red", "scene", "bare.csv"), 2, "quotes"),
     ]:
@@ -96,23 +92,70 @@ def test_words_match_across_inflections():
 
 
 def test_rare_words_count_for_more():
-    index = CaptionIndex(["A man talks.", "A man sings.", "A man cooks.", "A dog barks.", ""])
-    scores = index.match("a man with a dog")
+    index = WordIndex.of(["A man talks.", "A man sings.", "A man cooks.", "A dog barks.", ""])
+    scores, _ = index.match("a man with a dog")
     assert (scores.argmax(), scores[-1]) == (3, 0)
-    assert index.match("men singing")[1] == pytest.approx(1)
+    assert index.match("men singing")[0][1] == pytest.approx(1)
 
 
-def test_a_caption_settles_a_near_tie_only():
-    assert combine(np.array([0.1, 0.099]), np.array([0, 1.0])).argmax() == 1
-    assert combine(np.array([0.2, 0.0]), np.array([0, 1.0])).argmax() == 0
+def test_a_picture_that_suits_every_query_is_marked_down(tmp_path):
+    siglip = "google/siglip-base-patch16-224"
+    query = frame_scores.unit(np.random.default_rng(0).normal(size=768).astype(np.float32))
+    hub = frame_scores.unit(frame_scores._prior(siglip)[0])
+    index = Index(tmp_path / "index")
+    index.put_frames([("v", [Frames(1, np.zeros(1), vector[None]) for vector in (hub, query)])])
+    plain, corrected = (
+        frame_scores.Pictures(index, encoder).match(query, np.arange(2))[0]
+        for encoder in ("another/encoder", siglip)
+    )
+    assert (plain - corrected)[0] > 0.3 > abs(plain - corrected)[1]
 
 
-def test_a_picture_that_suits_every_query_is_marked_down():
-    rng = np.random.default_rng(0)
-    query = rng.normal(size=(1, 768)).astype(np.float32)
-    corrected = PictureMatcher(query, "google/siglip-base-patch16-224")
-    plain = PictureMatcher(query, "another/encoder")
-    hub = corrected._prior[0][None] / np.linalg.norm(corrected._prior[0])
-    odd = query / np.linalg.norm(query)
-    penalties = [(plain.match(f)[0] - corrected.match(f)[0]).item() for f in (hub, odd)]
-    assert penalties[0] > 0.3 > abs(penalties[1])
+def test_paths_open_from_any_folder(search, monkeypatch, tmp_path):
+    monkeypatch.chdir("v")
+    for results in ("../kept.jsonl", "../bare.csv"):
+        hit = json.loads(search("green", results, "--json").out)[0]
+        assert (hit["file"], hit["path"]) == ("v/a.mp4", str(tmp_path / "v/a.mp4"))
+
+
+def test_a_correction_outranks_pictures_that_match_as_real_ones_do(out, monkeypatch):
+    class Faint(FakeTextEncoder):
+        def embed(self, texts):
+            return super().embed(texts) + 3
+
+    monkeypatch.setattr(text, "load_text_encoder", lambda name, revision: Faint())
+    caption(out, keep_embeddings=True)
+    edit(out, 2, caption="The red team's mascot")
+    best, second, _ = Archive(out).search("red mascot")
+    assert (best.file, best.matched, best.corrected) == ("v/c.mp4", "caption", True)
+    assert second.file == "v/a.mp4"
+
+
+def test_pages_beyond_the_shortlist_carry_on_in_order(three, monkeypatch):
+    monkeypatch.setattr(ranking, "SHORTLIST", 2)
+    caption("r.jsonl", timeline=True, keep_embeddings=True)
+    archive = Archive("r.jsonl")
+    hits = [hit for start in (0, 2, 4) for hit in archive.search("blue", 2, offset=start)]
+    assert hits == archive.search("blue", None) and len({hit.id for hit in hits}) == 6
+    assert (hits[0].caption, hits[0].time) == ("blue by d2", 1.5)
+    assert [hit.score for hit in hits] == sorted((hit.score for hit in hits), reverse=True)
+
+
+@pytest.mark.parametrize("space", [None, SPACE])
+def test_speech_is_found_at_its_time_and_named_as_the_match(out, space):
+    film("v/talk.mp4", "white " * 30)
+    speech = (
+        Speech(2, 4, "Welcome to the"),
+        Speech(4, 5, "quarterly budget"),
+        Speech(10, 20, "one two three four five six seven eight nine aardvark"),
+    )
+    archive = Archive(out, create=True)
+    archive.add(Model().result("v/a.mp4"), embedding_space=space)
+    archive.add(replace(Model().result("v/talk.mp4"), speech=speech), embedding_space=space)
+    hit = archive.search("aardvarks")[0]
+    assert (hit.file, hit.matched, hit.speech) == ("v/talk.mp4", "speech", speech[2].text)
+    assert 17 <= hit.time <= 19
+    assert archive.search("welcome to the quarterly budget")[0].time == 2
+    hit = archive.search("red")[0]
+    assert (hit.file, hit.matched, hit.speech) == ("v/a.mp4", "caption", None)
+    assert load(out)[1]["speech"]

@@ -79,7 +79,7 @@ def test_results_can_be_scored(results):
 @both_formats
 def test_a_run_carries_on_and_captions_only_the_new_file(results):
     old = rows(results)
-    shutil.copy("clips/clip0.mp4", "clips/new.mp4")
+    Path("clips/new.mp4").write_bytes(Path("clips/clip0.mp4").read_bytes() + b"\0\0\0\x08free")
     Path("clips/clip1.mp4").unlink()
     done = cliptell(*CAPTION, "--output", results)
     *kept, new = rows(results)
@@ -88,12 +88,14 @@ def test_a_run_carries_on_and_captions_only_the_new_file(results):
 
 
 @both_formats
-def test_the_hidden_state_still_keeps_out_other_options_and_notices_a_changed_clip(results):
-    assert "other" in cliptell(*CAPTION, "--output", results, "--beam", 7, status=2).error
+def test_the_hidden_state_still_tells_the_options_and_a_replaced_clip(results):
+    old = rows(results)
+    whole = [flag for flag in CAPTION if flag != "--timeline"]
+    assert "with --timeline" in cliptell(*whole, "--output", results, status=2).error
     shutil.copy("clips/clip2.mp4", "clips/clip0.mp4")
     cliptell(*CAPTION, "--output", results)
-    captions = {Path(row["file"]).stem: row["caption"] for row in rows(results)}
-    assert captions["clip0"] == LEARNED[2] and len(rows(results)) == 4
+    *kept, new = rows(results)
+    assert holds(kept, old) and (new["file"], new["caption"]) == ("clips/clip0.mp4", LEARNED[2])
 
 
 @both_formats

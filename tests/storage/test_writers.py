@@ -2,6 +2,7 @@ import csv
 import html
 import io
 import json
+from dataclasses import replace
 
 import pytest
 import srt
@@ -10,11 +11,11 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from cliptell.errors import UsageError
-from cliptell.results import Result, Segment
+from cliptell.results import Result, Segment, Speech
 from cliptell.storage.writers import from_cell, one_line, timestamp, to_cell, write
 
 HOSTILE = "=cmd & <b>bold</b> {\\an8}\n\n2\n00:00:01.000 --> 00:00:02.000\u2028é"
-texts = st.text(st.sampled_from("a é\n\r\t\u2028\x85\x1b'\",=+-@<>&"), min_size=1)
+texts = st.text(st.sampled_from("a é\n\r\t\u2028\x85\x1b'\",;=+-@<>&"), min_size=1)
 
 
 def result(text="A cat.", file="a.mp4"):
@@ -48,6 +49,25 @@ def test_a_spreadsheet_sees_text(text):
     assert first["file"] == first["caption"] == to_cell(text)
     assert not first["caption"].lstrip().startswith(("=", "+", "-", "@"))
     assert from_cell(first["caption"]) == text
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_no_separator_lays_a_formula_bare(delimiter):
+    line = written("csv", result('b;"@SUM(1)\t=2; -3', file="a;=1+1;.mp4")).splitlines()[1]
+    cells = next(csv.reader([line], delimiter=delimiter))
+    assert not any(cell.lstrip().startswith(("=", "+", "-", "@")) for cell in cells)
+
+
+def test_each_csv_record_holds_the_speech_of_its_segment():
+    spoken = replace(result(), speech=(Speech(0, 1, "Hello"), Speech(2, 3, "Bye")))
+    records = csv.DictReader(io.StringIO(written("csv", spoken, result())))
+    assert [record["speech"] for record in records] == [
+        '[{"start": 0.0, "end": 1.0, "text": "Hello"}]',
+        '[{"start": 2.0, "end": 3.0, "text": "Bye"}]',
+        "",
+        "",
+    ]
+    assert Result.from_row(json.loads(written("jsonl", spoken))).speech == spoken.speech
 
 
 @given(texts.filter(one_line))

@@ -12,27 +12,29 @@ from pathlib import Path
 from typing import BinaryIO, Self
 
 from cliptell.errors import InputError, UsageError
-from cliptell.video.discover import IMAGE_SUFFIXES, VIDEO_SUFFIXES, find_videos
+from cliptell.video.discover import IMAGE_SUFFIXES, VIDEO_SUFFIXES, Skipped, find_videos
 
 _log = logging.getLogger(__name__)
 _NOT_IN_A_LIST = re.compile(r"[\x01-\x08\x0e-\x1a]|\x00\x00|[^\x00\n]{4097}")
 
 
-def find_inputs(paths: Iterable[str]) -> list[str]:
+def find_inputs(paths: Iterable[str], *, may_be_empty: bool = False) -> list[str]:
     """Expand folders and patterns, keeping the order and naming each file once.
 
     A path that is given outright is kept whatever it is, so that it gets a row or an error.
     """
     files: dict[str, str] = {}
-    barren = []
+    barren, skipped = [], Skipped()
     for path in paths:
         found = False
-        for file in _expand(path):
+        for file in _expand(path, skipped):
             files.setdefault(absolute(file), file)
             found = True
         if not found:
             barren.append(InputError(path, "no videos or images were found there"))
-    if barren and not files:
+    for line in skipped.lines():
+        _log.info("%s", line)
+    if barren and not files and not may_be_empty:
         raise barren[0]
     for error in barren:
         _log.warning("%s", error)
@@ -68,24 +70,24 @@ def is_media(path: Path) -> bool:
     return suffix in VIDEO_SUFFIXES or suffix in IMAGE_SUFFIXES
 
 
-def _expand(path: str) -> Iterator[str]:
+def _expand(path: str, skipped: Skipped) -> Iterator[str]:
     if os.path.isdir(path):  # noqa: PTH112 - unlike Path.is_dir, it never raises
-        yield from map(str, find_videos(Path(path)))
+        yield from map(str, find_videos(Path(path), skipped))
     elif os.path.lexists(path) or not re.search(r"[*?]|\[.+\]", path):
         yield path
-    elif matches := list(_matches(path)):
+    elif matches := list(_matches(path, skipped)):
         yield from matches
     elif not re.search(r"[*?]", path):
         yield path  # More likely a missing "talk [2019].mp4" than a pattern.
 
 
-def _matches(pattern: str) -> Iterator[str]:
+def _matches(pattern: str, skipped: Skipped) -> Iterator[str]:
     # `**` is answered by our own walk, because glob's follows symlink loops.
     top, deep, rest = pattern.partition("**")
     if not deep:
         for match in sorted(glob.glob(pattern)):  # noqa: PTH207
             if Path(match).is_dir():
-                yield from map(str, find_videos(Path(match)))
+                yield from map(str, find_videos(Path(match), skipped))
             elif is_media(Path(match)) and not Path(match).name.startswith("._"):
                 yield match
         return

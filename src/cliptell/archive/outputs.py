@@ -2,17 +2,22 @@
 
 import hashlib
 import io
+import logging
 import os
 import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import TextIO
 
-from cliptell.archive.state import Maker, State, refusal
-from cliptell.errors import InputError
+from cliptell.archive.journal import Wishes
+from cliptell.archive.state import Maker, State
+from cliptell.errors import InputError, UsageError
 from cliptell.results import Result
 from cliptell.storage.atomic import write_text
+from cliptell.storage.result_files import is_results_file, keep_backup
 from cliptell.storage.writers import header, render
+
+_log = logging.getLogger(__name__)
 
 
 class Stream:
@@ -58,43 +63,50 @@ class Stream:
 
 
 class Document:
-    """Replaces only what the same model wrote there and nobody has edited since."""
+    """Replaces only what cliptell wrote there and nobody has edited, or else keeps a backup."""
 
-    def __init__(
-        self, path: Path, format: str, named: bool, maker: Maker, timeline: bool, overwrite: bool
-    ) -> None:
+    def __init__(self, path: Path, format: str, named: bool, wishes: Wishes) -> None:
         self._path = path
         self._format = format
         self._named = named
-        self._maker = maker
-        self._timeline = timeline
+        self._wishes = wishes
         self._parts: list[str] = []
-        self._previous = () if overwrite else self._check()
+        self._check()
 
     def add(self, result: Result) -> None:
         if not result.error:
             self._parts.append(render(result, self._format, named=self._named))
 
-    def save(self) -> None:
+    def save(self, maker: Maker) -> None:
         """Write the file, unless every input failed."""
         if not self._parts:
             return
+        if (previous := self._check()) is None:  # Again, as captioning may have taken hours.
+            _log.info("The old %s is kept as %s", self._path, keep_backup(self._path).name)
         text = header(self._format) + "".join(self._parts)
-        digests = (*self._previous, hashlib.sha256(text.encode()).hexdigest())
-        maker = self._maker
-        State(maker.name, maker.fingerprint, self._timeline, digests=digests).save(self._path)
+        digests = (*(previous or ()), hashlib.sha256(text.encode()).hexdigest())
+        timeline = self._wishes.timeline
+        State(maker.name, maker.fingerprint, timeline, digests=digests).save(self._path)
         write_text(self._path, text)
 
-    def _check(self) -> tuple[str, ...]:
+    def _check(self) -> tuple[str, ...] | None:
+        """The digest of what is there, if anything; None if that is not cliptell's own."""
         try:
             if not self._path.exists() or not self._path.stat().st_size:
                 return ()
-            if state := State.load(self._path):
-                with self._path.open("rb") as stream:
-                    digest = hashlib.file_digest(stream, "sha256").hexdigest()
-                if digest in state.digests:
-                    state.check(self._path, self._maker)
-                    return (digest,)
+            with self._path.open("rb") as stream:
+                digest = hashlib.file_digest(stream, "sha256").hexdigest()
         except OSError as error:
             raise InputError(self._path, f"cannot be read: {error.strerror}") from error
-        raise refusal(self._path, "exists, and is not as cliptell left it" if state else "exists")
+        state = State.load(self._path)
+        if state and digest in state.digests:
+            return (digest,)
+        if is_results_file(self._path):
+            raise UsageError(f"{self._path}: is a results file; choose another --output")
+        flags = "--overwrite --discard-edits" if state else "--overwrite"
+        if not (self._wishes.discard_edits if state else self._wishes.overwrite):
+            raise UsageError(
+                f"{self._path}: {'has been edited' if state else 'exists'}; choose another "
+                f"--output, or replace it with {flags}, which keeps the old file"
+            )
+        return None

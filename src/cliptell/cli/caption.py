@@ -17,6 +17,7 @@ from cliptell.errors import UsageError
 
 _OUTPUT = "Output"
 _ARCHIVES = "Archives"
+_SPEECH = "Speech"
 _ADDRESS = re.compile(r"auto|local|ray://.*|[^/\\]+:\d+")
 
 
@@ -89,10 +90,54 @@ def caption(
         bool,
         Option(
             "--overwrite",
-            help="Start again, replacing the output and any sidecars.",
+            help="Caption every video again. Your corrections stay.",
             rich_help_panel=_OUTPUT,
         ),
     ] = False,
+    recaption: Annotated[
+        bool,
+        Option(
+            "--recaption",
+            help="Caption again what another model or other options wrote. Your corrections stay.",
+            rich_help_panel=_ARCHIVES,
+        ),
+    ] = False,
+    discard_edits: Annotated[
+        bool,
+        Option(
+            "--discard-edits",
+            help="With --overwrite or --recaption, replace corrections too. The old file is kept.",
+            rich_help_panel=_ARCHIVES,
+        ),
+    ] = False,
+    prune: Annotated[
+        bool,
+        Option(
+            "--prune",
+            help="Remove the rows of videos that are gone, and list them. The old file is kept.",
+            rich_help_panel=_ARCHIVES,
+        ),
+    ] = False,
+    speech: Annotated[
+        bool,
+        Option(
+            "--speech",
+            help="Also store what is said, from subtitles or by Whisper, so that search finds it.",
+            rich_help_panel=_SPEECH,
+        ),
+    ] = False,
+    speech_model: Annotated[
+        str | None,
+        Option(metavar="HUB_ID|DIR", help="Another Whisper model.", rich_help_panel=_SPEECH),
+    ] = None,
+    speech_language: Annotated[
+        str | None,
+        Option(
+            metavar="CODE",
+            help="The spoken language, such as en. By default it is detected.",
+            rich_help_panel=_SPEECH,
+        ),
+    ] = None,
     retry_failed: Annotated[
         bool,
         Option(
@@ -154,6 +199,12 @@ def caption(
         output=None if output is None or output == "-" else Path(output),
         sidecar=sidecar,
         overwrite=overwrite,
+        recaption=recaption,
+        discard_edits=discard_edits,
+        prune=prune,
+        speech=speech,
+        speech_model=speech_model,
+        speech_language=speech_language,
         retry_failed=retry_failed,
         keep_embeddings=keep_embeddings,
         shard=Shard.parse(shard),
@@ -161,8 +212,8 @@ def caption(
         workers=workers,
         timeout=timeout,
     )
-    with closing(Reporter(timeline)) as reporter:
+    with closing(Reporter(job, options.model)) as reporter:
         tally = run(job, options, reporter)
     reporter.summarise(tally)
-    if tally.failed or tally.failed_before or tally.faults:
+    if tally.failed or tally.plan.failures or tally.faults:
         raise typer.Exit(1)

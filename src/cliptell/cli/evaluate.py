@@ -72,7 +72,7 @@ def evaluate(
     split, idf_split = clips.parse_split(split), clips.parse_split(idf_split)
     files.check_target(report, files.PAGES, [annotations, idf_from])
     files.check_target(per_clip, files.TABLES, [annotations, idf_from])
-    files.check_target(output, files.TABLES, [annotations, idf_from, per_clip])
+    files.check_target(output, files.TABLES, [annotations, idf_from, per_clip], rows=True)
     if output and os.path.lexists(output) and not overwrite:
         raise UsageError(f"{output}: exists; choose another --output, or add --overwrite")
 

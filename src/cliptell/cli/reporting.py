@@ -5,7 +5,8 @@ import time
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
-from cliptell.archive.run import Tally
+from cliptell.archive.journal import Plan
+from cliptell.archive.run import Job, Tally
 from cliptell.cli.terminal import progress_bars, say, warn
 from cliptell.results import Result
 
@@ -17,20 +18,19 @@ _LONG_VIDEO = 60
 
 
 class Reporter:
-    def __init__(self, timeline: bool) -> None:
-        self._timeline = timeline
+    def __init__(self, job: Job, model: str) -> None:
+        self._job, self._model = job, model
+        self._timeline = job.timeline
         self._long: Result | None = None
         self._started = time.monotonic()
         self._bars: Progress | None = None
 
     def advanced(self, tally: Tally, result: Result | None) -> None:
-        if result is None:
-            self._begin(tally)
-            return
-        for warning in result.warnings:
-            warn(f"{result.file}: {warning}")
-        if not self._timeline and (result.duration or 0) > _LONG_VIDEO:
-            self._long = self._long or result
+        if result:
+            for warning in result.warnings:
+                warn(f"{result.file}: {warning}")
+            if not self._timeline and (result.duration or 0) > _LONG_VIDEO:
+                self._long = self._long or result
         if self._bars:
             rate = self._rate(tally)
             self._bars.update(self._bars.task_ids[0], advance=1, description=f"Captioning, {rate}")
@@ -43,24 +43,50 @@ class Reporter:
             self._bars.stop()
 
     def summarise(self, tally: Tally) -> None:
-        if tally.total != 1 or tally.skipped or tally.failed_before:
-            summary = f"Captioned {tally.captioned:,} file{'s' * (tally.captioned != 1)}"
+        plan = tally.plan
+        if tally.total != 1 or tally.completed or plan.done or plan.failures:
+            summary = f"Captioned {_files(tally.captioned)}"
             if tally.total:
                 summary += f" in {self._elapsed()} ({self._rate(tally)})"
+            wanted = (("speech", self._job.speech), ("embeddings", self._job.keep_embeddings))
             counts = {
-                "already done": tally.skipped,
+                f"given {' or '.join(name for name, on in wanted if on)}": tally.completed,
+                "already done": plan.done,
                 "failed": tally.failed,
-                "failed before": tally.failed_before,
-                "left without a sidecar": tally.faults,
+                "failed before": len(plan.failures),
+                "left without a sidecar or speech": tally.faults,
             }
             say(summary + "".join(f"; {n:,} {what}" for what, n in counts.items() if n) + ".")
-        if tally.failed_before or (tally.resumable and tally.failed and tally.total > 1):
+        if plan.moved:
+            say(f"Followed {_files(plan.moved)} to a new name or folder.")
+        if plan.copied:
+            say(f"Gave {_files(plan.copied)} the captions of an identical video.")
+        if plan.failures or (tally.resumable and tally.failed and tally.total > 1):
             say("hint: --retry-failed tries the failures again")
+        self._explain_what_stays(plan)
         if self._long:
             length = timedelta(seconds=round(self._long.duration or 0))
             say(f"hint: {self._long.file} lasts {length}; --timeline captions each of its shots")
 
-    def _begin(self, tally: Tally) -> None:
+    def _explain_what_stays(self, plan: Plan) -> None:
+        if plan.corrected:
+            say(
+                f"hint: kept the corrections in {_files(plan.corrected)}; "
+                "--discard-edits replaces them too, and keeps the old file"
+            )
+        if plan.outdated and not (self._job.overwrite or self._job.recaption):
+            say(
+                f"hint: kept the captions that {' and '.join(sorted(plan.outdated))} wrote for "
+                f"{_files(plan.outdated.total())}; --recaption does them again with {self._model}"
+            )
+        if plan.unmarked:
+            say(
+                f"hint: an earlier cliptell wrote the rows of {_files(plan.unmarked)}, so any "
+                "caption there may be a correction; they are replaced only if you add "
+                "--discard-edits, which keeps the old file"
+            )
+
+    def started(self, tally: Tally) -> None:
         self._started = time.monotonic()
         # One clip takes a moment, of which importing Rich would be a good part.
         if sys.stderr.isatty() and tally.total > (0 if self._timeline else 1):
@@ -74,5 +100,11 @@ class Reporter:
         return f"{seconds:.1f} s" if seconds < 60 else str(timedelta(seconds=round(seconds)))
 
     def _rate(self, tally: Tally) -> str:
-        each = max(time.monotonic() - self._started, 1e-3) / (tally.captioned + tally.failed)
+        each = max(time.monotonic() - self._started, 1e-3) / (
+            tally.captioned + tally.completed + tally.failed
+        )
         return f"{1 / each:.1f} files/s" if each <= 1 else f"{each:.1f} s/file"
+
+
+def _files(count: int) -> str:
+    return f"{count:,} file{'s' * (count != 1)}"

@@ -3,8 +3,11 @@
 import csv
 import io
 import json
+import logging
 import os
+import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from cliptell.annotations import Example
@@ -13,19 +16,29 @@ from cliptell.metrics import Scores
 from cliptell.results import Result
 from cliptell.storage import writers
 from cliptell.storage.atomic import write_text
+from cliptell.storage.result_files import is_results_file, keep_backup
+
+_log = logging.getLogger(__name__)
 
 TABLES = (".jsonl", ".csv")
 PAGES = (".html", ".htm")
 
 
-def check_target(path: Path | None, suffixes: Sequence[str], others: Iterable[Path | None]) -> None:
-    """Refuse, before the work, a file that could not be written or that is one of `others`."""
+def check_target(
+    path: Path | None, suffixes: Sequence[str], others: Iterable[Path | None], *, rows: bool = False
+) -> None:
+    """Refuse, before the work, a file that could not be written or that is one of `others`.
+
+    Only new `rows` may take the place of a results file.
+    """
     if path is None:
         return
     if path.suffix.lower() not in suffixes:
         raise UsageError(f"{path}: the name must end in {' or '.join(suffixes)}")
     if any(other and os.path.realpath(other) == os.path.realpath(path) for other in others):
         raise UsageError(f"{path}: this command uses that file already; choose another name")
+    if not rows and is_results_file(path):
+        raise UsageError(f"{path}: is a results file; choose another name")
     folder = next(parent for parent in path.absolute().parents if os.path.lexists(parent))
     if os.path.isdir(path):  # noqa: PTH112 - unlike Path.is_dir, it never raises
         raise InputError(path, "is a folder")
@@ -42,7 +55,7 @@ def write_rows(path: Path, results: Iterable[tuple[Example, Result]]) -> None:
         else writers.render(result, format)
         for clip, result in results
     )
-    write_text(path, writers.header(format) + "".join(rows))
+    _replace(path, writers.header(format) + "".join(rows), ours=False)
 
 
 def write_per_clip(path: Path, scores: Scores) -> None:
@@ -59,4 +72,17 @@ def write_per_clip(path: Path, scores: Scores) -> None:
             table.writerow(writers.to_cell(v) if isinstance(v, str) else v for v in row.values())
     else:
         text.writelines(f"{json.dumps(row)}\n" for row in rows)
-    write_text(path, writers.encodable(text.getvalue()))
+    _replace(path, writers.encodable(text.getvalue()), ours=_is_per_clip(path))
+
+
+def _is_per_clip(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as stream:
+        return bool(re.match(rb'(id,caption,|\{"id": ).*CIDEr', stream.readline(2**16)))
+    return False
+
+
+def _replace(path: Path, text: str, *, ours: bool) -> None:
+    """Anything but an earlier table of scores may hold a person's work, so it is kept."""
+    if not ours and path.is_file() and path.read_bytes() not in (b"", text.encode()):
+        _log.info("The old %s is kept as %s", path, keep_backup(path).name)
+    write_text(path, text)

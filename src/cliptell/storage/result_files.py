@@ -1,160 +1,393 @@
-"""Reads back the JSONL and CSV that `writers` writes, as a killed run or an editor left it."""
+"""A JSONL or CSV results file, as a killed run, an editor or a spreadsheet has left it.
+
+The file is the user's. New rows are appended, a change touches only its own records, and the
+encoding, separator, columns and order stay as they were found.
+"""
 
 import codecs
-import csv
-import json
-import math
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+import logging
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
-from typing import BinaryIO
 
-from cliptell.errors import InputError
-from cliptell.results import Result, Segment
-from cliptell.storage.writers import CSV_COLUMNS, from_cell, header, main_caption
+from cliptell.errors import InputError, UsageError
+from cliptell.storage.atomic import replacing
+from cliptell.storage.records import COLUMNS, DamageError, Lines, Record, Table
+from cliptell.storage.rows import Key, Row, rows_of
+from cliptell.text.encoding import to_text
 
-_LONGEST_LINE = 64 * 2**20
-"""Bytes. A day of video with a cut every second needs a tenth of it."""
-_ROW_OPENING = b'{"file": "'
-_MALFORMED = (ValueError, KeyError, TypeError, AttributeError, RecursionError, OverflowError)
+_log = logging.getLogger(__name__)
+
+MAX_BYTES = 2**30
+_BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF32_LE: "utf-32-le",
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+}
+_HALF_A_CHARACTER = re.compile(
+    rb"(?:[\xc2-\xf4]|[\xe0-\xf4][\x80-\xbf]|[\xf0-\xf4][\x80-\xbf]{2})\Z"
+)
+_TELLTALES = {"segments", "confidence", "model", "error", "fingerprint"}
+"""Fields that a user's own table of files and captions would not have."""
+
+Version = tuple[int, int, int, int] | None
+_UNKNOWN = (-1, -1, -1, -1)
 
 
 class ForeignFileError(InputError):
-    """The file holds something other than whole result rows."""
+    """The file does not hold cliptell's results."""
 
 
-@dataclass(frozen=True)
-class Row:
-    """One file's result, and the bytes that it occupies."""
-
-    result: Result
-    start: int
-    end: int
+class DamagedFileError(InputError):
+    """The file holds results, but a line of it has no one meaning."""
 
 
-def read_rows(path: Path, format: str | None = None) -> Iterator[Row]:
-    """Stream the rows, leaving out a last one that was cut short.
-
-    `format` is "jsonl" or "csv"; by default the first line decides.
-    """
-    try:
-        with path.open("rb") as stream:
-            lines = _Lines(stream)
-            if format is None:
-                is_csv = stream.peek(64).removeprefix(codecs.BOM_UTF8).lstrip(b'"')[:4] == b"file"
-                format = "csv" if is_csv else "jsonl"
-            try:
-                yield from _csv_rows(lines) if format == "csv" else _jsonl_rows(lines)
-            except (*_MALFORMED, csv.Error):
-                cause = f"line {lines.number} is not part of cliptell's {format.upper()} results"
-                raise ForeignFileError(path, cause) from None
-    except OSError as error:
-        raise InputError(path, f"cannot be read: {error.strerror or error}") from error
+class _Overtaken(Exception):
+    """Another program saved the file while it was being rewritten."""
 
 
-class _Lines:
-    """Counts lines and bytes as they are read."""
+class ResultFile:
+    """A file that does not exist is an empty one. By default its content gives the `format`."""
 
-    def __init__(self, stream: BinaryIO) -> None:
-        self._stream = stream
-        self.number = self.offset = 0
-        self.unfinished = False
-        """Whether the file has ended in the middle of what was last asked for."""
+    def __init__(self, path: Path, format: str | None = None) -> None:
+        self.path = path
+        self._format = format
+        self.rows: dict[Key, Row] = {}
+        self.version: Version = None
+        self._load()
 
-    def __iter__(self) -> Iterator[bytes]:
-        while line := self._stream.readline(_LONGEST_LINE):
-            self.number += 1
-            if len(line) == _LONGEST_LINE:
-                raise ValueError("too long")
-            if self.number > 1:
-                line = line.rstrip(b"\0")  # A power cut can leave zeros where a row should be.
-            self.offset += len(line)
-            self.unfinished = not line.endswith(b"\n")
-            yield line.removeprefix(codecs.BOM_UTF8)
-        self.unfinished = True
+    def refresh(self) -> None:
+        """Read the file again if another program has changed it."""
+        if version_of(self.path) != self.version:
+            self._load()
 
+    @property
+    def cut_short(self) -> list[Record]:
+        """Records that a power cut may have left unfinished, whose video is not yet done."""
+        partial = [record for record in self._records[-1:] if _lacks_its_end(record)]
+        if not partial and not self._fragment:
+            return []
+        # In CSV, the records before it may be the earlier segments of the same video.
+        whole = self._records[: len(self._records) - len(partial)]
+        for key in rows_of(record for record in whole[-1:] if record.table):
+            row = self.rows[key]
+            captions = [caption for caption in row.captions if caption.record not in partial]
+            earlier = [caption.record for caption in captions]
+            if earlier == whole[-len(earlier) :] and all(
+                not caption.corrected and caption.end < (row.duration or 0) for caption in captions
+            ):
+                return earlier + partial
+        return partial
 
-def _jsonl_rows(lines: _Lines) -> Iterator[Row]:
-    start = 0
-    remaining = iter(lines)
-    for line in remaining:
-        if text := line.strip():
-            try:
-                row = json.loads(text)
-            except ValueError:
-                looks_torn = _ROW_OPENING.startswith(text[: len(_ROW_OPENING)])
-                number = lines.number
-                if (looks_torn or (start and lines.unfinished)) and _is_blank(remaining):
-                    return
-                lines.number = number
-                raise
-            yield Row(_checked(Result.from_row(row)), start, lines.offset)
-            start = lines.offset
-
-
-def _is_blank(lines: Iterable[bytes]) -> bool:
-    return not any(line.strip() for line in lines)
-
-
-def _csv_rows(lines: _Lines) -> Iterator[Row]:
-    """A timeline has a record for each segment; together they make one row."""
-    row: Row | None = None
-    for part in _csv_records(lines):
-        if row and row.result.file == part.result.file and not _is_whole(row.result):
-            segments = row.result.segments + part.result.segments
-            row = Row(replace(row.result, segments=segments), row.start, part.end)
-            continue
-        if row:
-            yield _captioned(row)
-        row = part
-    if row and _is_whole(row.result):
-        yield _captioned(row)
-
-
-def _captioned(row: Row) -> Row:
-    caption = main_caption(row.result.segments) if row.result.segments else None
-    return replace(row, result=replace(row.result, caption=caption))
-
-
-def _is_whole(result: Result) -> bool:
-    return not result.segments or result.segments[-1].end >= (result.duration or 0)
-
-
-def _csv_records(lines: _Lines) -> Iterator[Row]:
-    records = csv.reader((line.decode("utf-8", "replace") for line in lines), strict=True)
-    columns = next(records, [])
-    if tuple(columns) != CSV_COLUMNS:
-        if lines.unfinished and header("csv").startswith(",".join(columns)):
-            return
-        raise ValueError("other columns")
-    start = lines.offset
-    try:
-        for record in records:
-            if lines.unfinished:
+    def append(self, make: Callable[[Lines | Table], list[Record]]) -> None:
+        """Add the records that `make` returns, in one write."""
+        with self._turn():
+            self.refresh()
+            records = make(self.layout)
+            text = "".join(map(self.layout.render, records))
+            if self._settle_the_end(text) or not self._can_append(text):
+                self._records += records
+                self._save()
                 return
-            if record:
-                cells = dict(zip(CSV_COLUMNS, map(from_cell, record), strict=True))
-                yield Row(_checked(_from_cells(cells)), start, lines.offset)
-                start = lines.offset
-    except csv.Error:
-        if not lines.unfinished:
-            raise
+            self._append(text)
+            for record in records:
+                record.text = self.layout.render(record)
+            self._records += records
+            for key, row in rows_of(records).items():
+                earlier = self.rows[key].records if key in self.rows else []
+                self.rows[key] = rows_of(earlier + records)[key] if earlier else row
+
+    def change(self, edit: Callable[[], None]) -> None:
+        """Run `edit` on the rows as they are now, and save what it did to their records."""
+        with self._turn():
+            while True:
+                self.refresh()
+                with suppress(_Overtaken):
+                    try:
+                        edit()
+                    except BaseException:
+                        self.version = _UNKNOWN  # Half an edit must not be saved later.
+                        raise
+                    if self._rearranged or any(record.text is None for record in self._records):
+                        self._save()
+                    return
+
+    def add(self, records: list[Record]) -> None:
+        """Within `change`: put records at the end."""
+        self._settle_the_end("")
+        self._records += records
+
+    def replace(self, row: Row, records: list[Record]) -> None:
+        """Within `change`: put `records` where the row begins, and remove its own."""
+        self._rearranged |= dict.fromkeys(row.records, ()) | {row.records[0]: tuple(records)}
+
+    def mend(self) -> None:
+        """Leave a file that other programs can read, with its header and without half a row."""
+        with self._turn():
+            self.refresh()
+            if (self._fragment and self._settle_the_end("")) or not self._size:
+                self._save()
+
+    def _load(self) -> None:
+        version = version_of(self.path)
+        data = self._read() if version else b""
+        named = "csv" if self.path.suffix.lower() == ".csv" else "jsonl"
+        self.format = self._format or _format_of(data) or named
+        self.layout: Lines | Table = Table() if self.format == "csv" else Lines()
+        self._size = len(data)
+        self._mark = next((mark for mark in _BYTE_ORDER_MARKS if data.startswith(mark)), b"")
+        if not self._mark.startswith((b"\xff", b"\xfe", b"\0")):
+            data = data.rstrip(b"\0") or data  # A power cut can leave zeros for the last rows.
+        self._padded = len(data) < self._size
+        try:
+            self._records, self._fragment = self.layout.parse(self._decoded(data))
+            self.rows = rows_of(self._records)
+        except DamageError as error:
+            if _looks_like_results(data):
+                raise DamagedFileError(self.path, f"{error}; nothing was changed") from None
+            raise self._foreign() from None
+        if not self._holds_results():
+            raise self._foreign()
+        self._rearranged: dict[Record, tuple[Record, ...]] = {}
+        self.version = version
+
+    def _read(self) -> bytes:
+        try:
+            with self.path.open("rb") as stream:
+                if os.fstat(stream.fileno()).st_size > MAX_BYTES:
+                    cause = f"is over the limit of {MAX_BYTES // 2**30} GiB for a results file"
+                    raise InputError(self.path, f"{cause}; split it, or use --shard")
+                head = stream.read(2**16)
+                if b"\0" in head and not _looks_like_results(head) and not _format_of(head):
+                    raise self._foreign()
+                return head + stream.read()
+        except OSError as error:
+            raise InputError(self.path, f"cannot be read: {error.strerror or error}") from error
+
+    def _decoded(self, data: bytes) -> str:
+        self._encoding = _BYTE_ORDER_MARKS.get(self._mark, "utf-8")
+        half = _HALF_A_CHARACTER.search(data[-3:]) if self._encoding == "utf-8" else None
+        end = half[0] if half else b""
+        try:
+            text = to_text(data := data[: len(data) - len(end)]) if data else ""
+        except ValueError as error:
+            raise DamageError(str(error)) from None
+        if not self._mark and len(text) == len(data) and not text.isascii():
+            self._encoding = "cp1252"
+        return text + end.decode(self._encoding, "surrogateescape")
+
+    def _holds_results(self) -> bool:
+        if isinstance(self.layout, Table):
+            return bool(_TELLTALES.intersection(self.layout.columns))
+        if self.rows:
+            return any(_TELLTALES.intersection(record.fields) for record in self._records)
+        blank = all(not (record.text or "").strip() for record in self._records)
+        return blank and '{"file": "'.startswith(self._fragment[:10])
+
+    def _foreign(self) -> ForeignFileError:
+        kind = self._format.upper() if self._format else "JSONL or CSV"
+        return ForeignFileError(self.path, f"does not hold cliptell's {kind} results")
+
+    def _settle_the_end(self, coming: str) -> bool:
+        """Remove an unfinished end, and say whether there was one.
+
+        It is surely cliptell's if the text `coming` begins with it. Otherwise a person may have
+        typed it: a record with a caption stays, and anything else is kept in a backup.
+        """
+        doubtful = self.cut_short
+        if not doubtful and not self._fragment:
+            return self._padded
+        text = "".join(record.text or "" for record in doubtful) + self._fragment
+        text = text.encode(errors="ignore").decode()  # Without half a character.
+        if not (coming.startswith(text) or ",".join(COLUMNS).startswith(text)):
+            if not self._fragment and len(doubtful) == 1 and doubtful[0].get("caption"):
+                return False
+            backup = keep_backup(self.path).name
+            _log.warning("%s: its last row was cut short; the old file is %s", self.path, backup)
+        del self._records[len(self._records) - len(doubtful) :]
+        self._fragment = ""
+        return True
+
+    def _can_append(self, text: str) -> bool:
+        if isinstance(self.layout, Table) and self.layout.widened:
+            return False
+        if not self._records or not (self._records[-1].text or "").endswith(("\n", "\r")):
+            return False
+        with suppress(UnicodeError):
+            return bool(text.encode(self._encoding))
+        return False
+
+    def _append(self, text: str) -> None:
+        data = text.encode(self._encoding)
+        try:
+            with self.path.open("ab", buffering=0) as stream:
+                size = stream.tell()
+                try:
+                    while data:
+                        data = data[stream.write(data) :]
+                except OSError:
+                    stream.truncate(size)  # Other programs should never meet half a row.
+                    raise
+                expected = stream.tell() if size == self._size else -1
+        except OSError as error:
+            cause = f"cannot be written: {error.strerror}; the same command will carry on"
+            raise InputError(self.path, cause) from error
+        self._saved(expected)
+
+    def _save(self) -> None:
+        seen, self.version = self.version, _UNKNOWN  # Should this fail, read again.
+        if seen and not os.access(self.path, os.W_OK):
+            raise InputError(self.path, "cannot be written: it is read-only")
+        changed = {record for record in self._records if record.text is None}
+        records = [new for old in self._records for new in self._rearranged.get(old, (old,))]
+        texts = [self.layout.render(record) for record in records]
+        for place, text in enumerate(texts if self._fragment else texts[:-1]):
+            if not text.endswith(("\n", "\r")):
+                texts[place] += self.layout.newline
+        data = self._encoded("".join(texts) + self._fragment)
+        with replacing(self.path) as scratch:
+            scratch.write_bytes(data)
+            if version_of(self.path) != seen:
+                raise _Overtaken
+            if seen:
+                shutil.copymode(self.path, scratch)
+        if self._rearranged or not self._keep_in_step(changed, texts):
+            self._load()
+        else:
+            self._saved(len(data))
+
+    def _keep_in_step(self, changed: set[Record], texts: list[str]) -> bool:
+        """Spare a large file a second reading where a few rows have only changed in place."""
+        if len(changed) > 100 or (isinstance(self.layout, Table) and self.layout.widened):
+            return False
+        keys = rows_of(changed).keys()
+        records = [record for key in keys if key in self.rows for record in self.rows[key].records]
+        if not changed.issubset(records):
+            return False
+        self.rows.update(rows_of(records))
+        for record, text in zip(self._records, texts, strict=True):
+            record.text = text
+        return True
+
+    def _saved(self, size: int) -> None:
+        version = version_of(self.path)
+        self.version = version if version and version[0] == size else _UNKNOWN
+        self._size, self._padded = size, False
+
+    def _encoded(self, text: str) -> bytes:
+        try:
+            return self._mark + text.encode(self._encoding, "surrogateescape")
+        except UnicodeError:
+            if re.search("[\x80-\xff]{4}", text):  # Another script, which would be garbled.
+                cause = "is in an encoding that cliptell cannot add to; save it as UTF-8"
+                raise InputError(self.path, cause) from None
+            _log.warning(
+                "%s: is now UTF-8, as its encoding lacks a character of a new row; "
+                "the file as it was is %s",
+                self.path,
+                keep_backup(self.path).name,
+            )
+            self._mark, self._encoding = codecs.BOM_UTF8, "utf-8"  # Excel needs the mark.
+            return self._encoded(text)
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """A run and a server may both be writing."""
+        with locked(self.path, "turn", wait=120):
+            try:
+                yield
+            except _Overtaken:
+                cause = "was saved by another program just now; the same command will carry on"
+                raise InputError(self.path, cause) from None
 
 
-def _from_cells(cells: dict[str, str]) -> Result:
-    if cells["error"]:
-        return Result.failed(cells["file"], cells["model"], cells["error"])
-    confidence = float(cells["confidence"]) if cells["confidence"] else None
-    segment = Segment(float(cells["start"]), float(cells["end"]), cells["caption"], confidence)
-    warnings = (cells["warnings"],) if cells["warnings"] else ()
-    duration = float(cells["duration"])
-    return Result(cells["file"], duration, segment.text, (segment,), cells["model"], warnings)
+def version_of(path: Path) -> Version:
+    """Changes whenever the file does; None if there is none."""
+    try:
+        status = path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError as error:
+        raise InputError(path, f"cannot be read: {error.strerror}") from error
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
 
 
-def _checked(result: Result) -> Result:
-    texts = [result.file, result.model, result.caption or "", result.error or ""]
-    texts += [segment.text for segment in result.segments]
-    times = [time for segment in result.segments for time in (segment.start, segment.end)]
-    if not all(isinstance(text, str) for text in texts) or not all(map(math.isfinite, times)):
-        raise TypeError("a field of the wrong kind")
-    return result
+def is_results_file(path: Path) -> bool:
+    """Whether this is JSONL or CSV that `caption` wrote, even if it is damaged."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as stream:
+                return _looks_like_results(stream.read(2**16))
+    return False
+
+
+def keep_backup(path: Path) -> Path:
+    """Copy a file to the first free name of `NAME.backup-1`, `NAME.backup-2` and so on."""
+    names = (path.with_name(f"{path.name}.backup-{number}") for number in count(1))
+    backup = next(name for name in names if not os.path.lexists(name))
+    with replacing(backup) as scratch:
+        shutil.copy2(path, scratch)
+        scratch.chmod(scratch.stat().st_mode | 0o200)
+    return backup
+
+
+@contextmanager
+def locked(path: Path, name: str = "lock", wait: float = 0) -> Iterator[None]:
+    """Keep other processes from taking the same lock. The system lets go if this one is killed."""
+    from filelock import FileLock, Timeout  # Slow to import, and most commands write no file.
+
+    lock_path = path.with_name(f".{path.name}.{name}")
+    lock = FileLock(lock_path, timeout=wait)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise UsageError(f"{path}: another run is writing to it") from None
+    except OSError as error:
+        raise InputError(path, f"cannot be written: {error.strerror or error}") from error
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            lock_path.unlink()  # Safe while it is held: filelock lets go of a file with no name.
+        lock.release()
+
+
+def _lacks_its_end(record: Record) -> bool:
+    """Whether a CSV record has no line end, too few cells, and times as cliptell writes them."""
+    if not record.table or (record.text or "\n").endswith(("\n", "\r")):
+        return False
+    cells = record.fields
+    whole = len(cells) == len(record.table.columns) and (
+        record.table.columns[-1] != "checksum"
+        or not cells.get("fingerprint")
+        or len(cells["checksum"]) > 8
+        or bool(cells.get("error"))
+    )
+    return not whole and (not cells.get("caption") or "." in cells.get("start", ""))
+
+
+def _head(data: bytes) -> bytes:
+    """The start of a text in any encoding, as far as ASCII goes."""
+    return data[: 2**16].replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").lower()
+
+
+def _format_of(data: bytes) -> str | None:
+    head = _head(data)
+    if re.match(rb"(?:\s*#.*\n)*\s*\{", head):
+        return "jsonl"
+    return "csv" if re.search(rb"(?m)^(?:.*[,;\t|])?[ \"]*file\b", head) else None
+
+
+def _looks_like_results(data: bytes) -> bool:
+    for line in _head(data).splitlines()[:50]:
+        names = {name.decode() for name in re.findall(rb'(?:^|["{,;\t|]) *([a-z]+)\b', line)}
+        if {"file", "caption"} <= names and names & _TELLTALES:
+            return True
+    return False

@@ -9,10 +9,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice
-from typing import TextIO
+from typing import Any, TextIO
 
 from cliptell.errors import UsageError
-from cliptell.results import Result, Segment
+from cliptell.results import Result, Segment, Speech
 
 FORMATS = ("text", "jsonl", "csv", "vtt", "srt")
 SUBTITLES = ("vtt", "srt")
@@ -27,10 +27,16 @@ CSV_COLUMNS = (
     "model",
     "warnings",
     "error",
+    "width",
+    "height",
+    "frame_rate",
+    "speech",
 )
 
+# Where semicolons separate cells, a spreadsheet starts one after each, even within quotes.
 # Apostrophes are included so that `from_cell` can tell ours from the text's own.
-_FORMULA = re.compile(r"'*(?:[\t\r\n]|\s*[=+\-@])")
+_FORMULA = re.compile(r"""^(?='*(?:[\t\r\n]|\s*[=+\-@]))|(?<=[;\t])(?='*[\s"]*[=+\-@])""")
+_GUARD = re.compile(f"(?:{_FORMULA.pattern})'")
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
 
@@ -59,9 +65,9 @@ def header(format: str) -> str:
 def render(result: Result, format: str, *, named: bool = False) -> str:
     """One result, as whole lines. Only JSONL and CSV have a place for a failure."""
     if format == "jsonl":
-        lines = _jsonl(result)
+        lines: Iterable[str] = [json_line(result.to_row()) + "\n"]
     elif format == "csv":
-        lines = _csv(result)
+        lines = (csv_line(map(as_cell, values.values())) + "\n" for values in csv_records(result))
     elif format == "vtt":
         lines = _cues(result, ".", lambda text: html.escape(text, quote=False))
     elif format == "srt":
@@ -91,6 +97,8 @@ def shown(name: str) -> str:
 
 def encodable(text: str) -> str:
     r"""Escape the bytes of a file name that are not UTF-8, as `\udce9`. JSON reads them back."""
+    if text.isascii():
+        return text
     with suppress(UnicodeError):  # In an ASCII locale, even a UTF-8 name arrives as such bytes.
         text = text.encode("utf-8", "surrogateescape").decode("utf-8", "surrogateescape")
     return text.encode("utf-8", "backslashreplace").decode("utf-8")
@@ -104,37 +112,56 @@ def timestamp(seconds: float, separator: str = ".") -> str:
 
 def to_cell(text: str) -> str:
     """Put an apostrophe before what a spreadsheet would run as a formula."""
-    return f"'{text}" if _FORMULA.match(text) else text
+    return _FORMULA.sub("'", text)
 
 
 def from_cell(cell: str) -> str:
     """The inverse of `to_cell`."""
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+    return _GUARD.sub("", cell) if "'" in cell else cell
+
+
+def json_line(value: object) -> str:
+    line = json.dumps(value, ensure_ascii=False)
+    # JSON allows U+2028 and its kin as they are, but many readers break lines at them.
+    return encodable(_CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", line))
+
+
+def csv_line(cells: Iterable[str], delimiter: str = ",") -> str:
+    line = io.StringIO()
+    # The default terminator makes the writer quote both kinds of line break.
+    csv.writer(line, delimiter=delimiter).writerow(cells)
+    return encodable(line.getvalue().removesuffix("\r\n"))
+
+
+def csv_records(result: Result) -> Iterator[dict[str, Any]]:
+    """A value for each column, for each segment. Each holds the speech that starts in it."""
+    row = result.to_row()
+    row["warnings"] = "; ".join(result.warnings)
+    segments, left = row["segments"] or [{}], row.get("speech")
+    for segment, following in zip(segments, [*segments[1:], None], strict=True):
+        speech = left and [p for p in left if not following or p["start"] < following["start"]]
+        left = left and left[len(speech or ()) :]
+        values = row | segment | {"caption": segment.get("text"), "speech": speech}
+        yield {column: values.get(column) for column in CSV_COLUMNS}
+
+
+def as_cell(value: object) -> str:
+    if isinstance(value, list):
+        value = json_line(value)
+    return "" if value is None else to_cell(str(value))
 
 
 def _text(result: Result, named: bool) -> Iterator[str]:
     name = f"{shown(result.file)}: " if named else ""
     for segment in result.segments:
-        times = f"[{timestamp(segment.start)} --> {timestamp(segment.end)}] "
-        yield f"{name}{times if len(result.segments) > 1 else ''}{one_line(segment.text)}\n"
+        times = _times(segment) if len(result.segments) > 1 else ""
+        yield f"{name}{times}{one_line(segment.text)}\n"
+    for phrase in result.speech or ():
+        yield f"{name}{_times(phrase)}Speech: {one_line(phrase.text)}\n"
 
 
-def _jsonl(result: Result) -> Iterator[str]:
-    line = json.dumps(result.to_row(), ensure_ascii=False)
-    # JSON allows U+2028 and its kin as they are, but many readers break lines at them.
-    yield _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", line) + "\n"
-
-
-def _csv(result: Result) -> Iterator[str]:
-    row = result.to_row()
-    row["warnings"] = "; ".join(result.warnings)
-    for segment in row["segments"] or [{}]:
-        cells = row | segment | {"caption": segment.get("text")}
-        values = (cells.get(column) for column in CSV_COLUMNS)
-        line = io.StringIO()
-        # The default terminator makes the writer quote both kinds of line break.
-        csv.writer(line).writerow(to_cell(v) if isinstance(v, str) else v for v in values)
-        yield line.getvalue().removesuffix("\r\n") + "\n"
+def _times(span: Segment | Speech) -> str:
+    return f"[{timestamp(span.start)} --> {timestamp(span.end)}] "
 
 
 def _cues(result: Result, separator: str, escape: Callable[[str], str]) -> Iterator[str]:

@@ -1,10 +1,19 @@
-"""How well a segment's frames match queries. The constants were chosen on validation clips."""
+"""How well a segment's frames match a query. The constants were chosen on validation clips."""
 
+import math
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 from safetensors import safe_open
+
+from cliptell.archive.index import Index, video_key
+from cliptell.archive.search.catalog import Catalog
+from cliptell.errors import InputError
+from cliptell.storage.writers import encodable
 
 Floats = NDArray[np.float32]
 
@@ -21,32 +30,95 @@ def unit(vectors: Floats) -> Floats:
     return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-12)
 
 
-class PictureMatcher:
-    def __init__(self, queries: Floats, encoder: str) -> None:
-        """`queries` is (queries, width), from the text tower of `encoder`."""
-        self._queries = unit(queries)
-        self._prior: tuple[Floats, Floats] | None = None
-        with safe_open(PRIOR, "np") as prior:
-            if prior.metadata()["encoder"] == encoder:
-                mean, axes = (prior.get_tensor(name) for name in ("mean", "axes"))
-                self._prior = mean.astype(np.float32), axes.astype(np.float32)
+class Pictures:
+    """The embeddings of one results file.
 
-    def match(self, frames: Floats) -> tuple[Floats, NDArray[np.intp]]:
-        """For each query, the score of these (frames, width) unit vectors, and the best frame.
+    Reading every frame of a large archive takes seconds. So each segment's mean frame is held in
+    memory, as 8-bit integers, and only the segments that it ranks highest are read in full.
+    """
 
-        The mean frame says what the segment is about; a soft maximum finds what only passes by.
+    def __init__(self, index: Index, encoder: str) -> None:
+        self._index = index
+        self._prior = _prior(encoder)
+        stored, self._contents = index.sketches()
+        width = max((len(sketch) for *_, sketch in stored), default=0)
+        if any(len(sketch) not in (0, width) for *_, sketch in stored):
+            raise InputError(index.path, "is damaged; delete it, which loses no caption")
+        self._stored: dict[str, list[tuple[float, int]]] = defaultdict(list)
+        ids, sketches = list[int](), []
+        for id, video, end, sketch in stored:
+            self._stored[video].append((end, len(ids) if sketch else -1))
+            if sketch:
+                ids.append(id)
+                sketches.append(sketch)
+        self._ids = np.array(ids, np.int64)
+        self._sketches = np.frombuffer(b"".join(sketches), np.int8).reshape(len(ids), width)
+        self._lengths, self._hubness = np.empty((2, len(ids)), np.float32)
+        for part, block in self._blocks():
+            self._lengths[part] = np.sqrt(np.einsum("ij,ij->i", block, block)).clip(1)
+            self._hubness[part] = self._penalty(block) / self._lengths[part]
+
+    def places(self, catalog: Catalog) -> NDArray[np.intp]:
+        """For each segment, the stored one that holds its middle, or -1. Times may be edited."""
+        names = zip(
+            map(encodable, catalog.videos["file"]), catalog.videos["fingerprint"], strict=True
+        )
+        stored = [
+            self._stored.get(video_key(file, fingerprint or self._contents.get(file, "")), ())
+            for file, fingerprint in names
+        ]
+        middles = (catalog.segments["start"] + catalog.segments["end"]) / 2
+        places = []
+        for video, middle in zip(catalog.segments["video"].tolist(), middles.tolist(), strict=True):
+            spans = stored[video]
+            found = bisect_left(spans, (middle, -1))
+            places.append(spans[found][1] if found < len(spans) else -1)
+        return np.array(places, np.intp)
+
+    def estimate(self, query: Floats) -> Floats:
+        """A score for each stored segment, from its mean frame alone. `query` has unit length."""
+        if len(self._ids) and self._sketches.shape[1] != len(query):
+            raise InputError(self._index.path, "does not hold this frame encoder's embeddings")
+        scores = np.empty(len(self._ids), np.float32)
+        for part, block in self._blocks():
+            scores[part] = block @ query
+        return scores / self._lengths - self._hubness
+
+    def match(self, query: Floats, places: NDArray[np.intp]) -> tuple[Floats, NDArray[np.float64]]:
+        """The scores of these stored segments, and the time of the best frame of each.
+
+        The mean frame says what a segment is about; a soft maximum finds what only passes by.
         """
-        gist = unit(frames.mean(axis=0))
-        each = self._queries @ frames.T
-        top = each.max(axis=1)
-        weights = np.exp((each - top[:, None]) / _PEAK_TEMPERATURE)
-        peak = top + _PEAK_TEMPERATURE * np.log(weights.mean(axis=1))
-        scores = (1 - _PEAK_SHARE) * (self._queries @ gist) + _PEAK_SHARE * peak
-        return scores - self._hubness(gist), each.argmax(axis=1)
+        scores, times = np.full(len(places), np.nan, np.float32), np.full(len(places), np.nan)
+        for number, frames in enumerate(self._index.frames(self._ids[places].tolist())):
+            if frames:
+                vectors = frames.vectors.astype(np.float32)
+                each, mean = vectors @ query, vectors.sum(axis=0)
+                weights = np.exp((each - each.max()) / _PEAK_TEMPERATURE)
+                peak = each.max() + _PEAK_TEMPERATURE * math.log(weights.mean())
+                gist = each.sum() / max(math.sqrt(mean @ mean), 1e-12)
+                scores[number] = (1 - _PEAK_SHARE) * gist + _PEAK_SHARE * peak
+                times[number] = frames.times[each.argmax()]
+        return scores - self._hubness[places], times
 
-    def _hubness(self, gist: Floats) -> float:
+    def _blocks(self) -> Iterator[tuple[slice, Floats]]:
+        """Small enough to stay in the processor's cache."""
+        for start in range(0, len(self._ids), 256):
+            part = slice(start, start + 256)
+            yield part, self._sketches[part].astype(np.float32)
+
+    def _penalty(self, means: Floats) -> Floats:
         """Some pictures score well on any query, and would crowd out the right one."""
-        if self._prior is None:
-            return 0.0
-        mean, axes = self._prior
-        return float(_MEAN_PENALTY * (mean @ gist) + _SPREAD_PENALTY * np.linalg.norm(axes @ gist))
+        if self._prior is None or len(self._prior[0]) != means.shape[1]:
+            return np.zeros(len(means), np.float32)
+        usual, axes = self._prior
+        spread = np.linalg.norm(means @ axes.T, axis=1)
+        return _MEAN_PENALTY * (means @ usual) + _SPREAD_PENALTY * spread
+
+
+def _prior(encoder: str) -> tuple[Floats, Floats] | None:
+    with safe_open(PRIOR, "np") as prior:
+        if prior.metadata()["encoder"] != encoder:
+            return None
+        mean, axes = (prior.get_tensor(name).astype(np.float32) for name in ("mean", "axes"))
+    return mean, axes

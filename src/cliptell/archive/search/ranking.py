@@ -1,133 +1,108 @@
-"""The moments of some results files, ranked for a query by picture and caption together."""
+"""Orders segments for a query by picture, caption and speech together."""
 
-import logging
 from collections.abc import Sequence
-from contextlib import closing
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cliptell.archive.search.frame_scores import Floats, PictureMatcher
-from cliptell.archive.search.store import EmbeddingStore, embeddings_path
-from cliptell.archive.search.word_scores import CaptionIndex
-from cliptell.errors import CliptellError, InputError, UsageError
-from cliptell.storage.result_files import read_rows
-from cliptell.storage.writers import encodable
-
-_log = logging.getLogger(__name__)
+from cliptell.archive.search.catalog import Catalog
+from cliptell.archive.search.frame_scores import Floats, Pictures
+from cliptell.archive.search.word_scores import Scores, first_match, terms
 
 CAPTION_WEIGHT = 0.02
-"""What a perfect match of words is worth, in cosines of the picture."""
+"""What a perfect match of words in a caption is worth, in cosines of the picture."""
+QUOTE_WEIGHT = 0.2
+"""What it is worth that every word of the query is spoken, or in a caption that a person wrote."""
+QUOTE_POWER = 12
+"""A description shares a word or two with much that is said, so part of a quote is worth little."""
+SHORTLIST = 1000
+"""How many segments are scored on all of their frames."""
 
 
-@dataclass(frozen=True, slots=True)
-class Moment:
-    """One segment of one video. Times are in seconds."""
+class Source(NamedTuple):
+    """The embeddings of one results file, and the catalog's segments that they cover."""
 
-    file: str
+    pictures: Pictures
+    segments: NDArray[np.intp]
+    places: NDArray[np.intp]
+
+
+class Reason(NamedTuple):
+    """Why a segment was found."""
+
+    score: float
+    matched: str | None
     time: float
-    """Of the frame that matches best; without embeddings, the segment's start."""
-    start: float
-    end: float
-    caption: str
-    score: float = 0.0
-    """Comparable within one search only."""
+    speech: str | None
 
 
-class Archive:
-    """Captions are held in memory; embeddings are streamed from disk for each search."""
+@dataclass
+class Ranking:
+    """`order` holds the segments that there is a reason to list, best first."""
 
-    def __init__(self, paths: Sequence[Path]) -> None:
-        self.moments: list[Moment] = []
-        self.space: tuple[str, str] | None = None
-        """The Hub name and revision of the encoder, where embeddings were kept."""
-        self._stores: list[tuple[Path, dict[str, range]]] = []
-        for path in dict.fromkeys(paths):
-            self._add(path)
-        if not self.moments:
-            raise InputError(paths[0], "holds no captions to search")
-        self.captions = CaptionIndex([moment.caption for moment in self.moments])
+    catalog: Catalog
+    query: str
+    allowed: NDArray[np.bool_]
+    sources: Sequence[Source] = ()
+    vector: Floats | None = None
+    """The query's embedding, of unit length."""
 
-    def search(self, query: str, count: int) -> list[Moment]:
-        """The best `count` moments. By captions alone, only those that share a word with it."""
-        words = self.captions.match(query)
-        pictures = times = np.full(len(words), np.nan, np.float32)
-        if (vectors := self._embed(query)) is not None:
-            (pictures,), (times,) = self.match_pictures(vectors)
-        scores = combine(pictures, words)
-        return [
-            replace(
-                self.moments[place],
-                time=self.moments[place].start if np.isnan(times[place]) else float(times[place]),
-                score=float(scores[place]),
-            )
-            for place in np.argsort(-scores, kind="stable")[:count]
-            if np.isfinite(scores[place])
-        ]
+    def __post_init__(self) -> None:
+        catalog, count = self.catalog, len(self.catalog.segments)
+        cosines, self._written = catalog.caption_words.match(self.query)
+        speakers = catalog.segments["video"][catalog.phrases["segment"]]
+        follows = np.append(speakers[1:] == speakers[:-1], False)[: len(speakers)]
+        self._phrases = catalog.speech_words.match(self.query, follows)[1]
+        self._spoken, heard = np.zeros(count), np.flatnonzero(self._phrases)
+        np.maximum.at(self._spoken, catalog.phrases["segment"][heard], self._phrases[heard])
+        quoted = np.maximum(self._spoken, self._written * catalog.segments["corrected"])
 
-    def match_pictures(self, queries: Floats) -> tuple[Floats, Floats]:
-        """Scores and best times, both (queries, moments), with NaN where no frames were kept."""
-        assert self.space
-        matcher = PictureMatcher(queries, self.space[0])
-        scores, times = np.full((2, len(queries), len(self.moments)), np.nan, np.float32)
-        for path, places in self._stores:
-            with closing(EmbeddingStore(path)) as store:
-                for frames in store:
-                    row = places.get(frames.file, range(0))
-                    if not 0 <= frames.position < len(row):
-                        continue
-                    place = row[frames.position]
-                    if abs(self.moments[place].end - frames.end) > 0.001:
-                        continue  # The row has been replaced since.
-                    if frames.vectors.shape[1] != queries.shape[1]:
-                        raise InputError(path, f"does not hold embeddings of {self.space[0]}")
-                    scores[:, place], best = matcher.match(frames.vectors.astype(np.float32))
-                    times[:, place] = frames.times[best]
-        return scores, times
+        self._times = np.full(count, np.nan)
+        pictures = np.full(count, np.nan)
+        if self.vector is not None:
+            for source in self.sources:
+                pictures[source.segments] = source.pictures.estimate(self.vector)[source.places]
+        self._seen = ~np.isnan(pictures)
+        if self._seen.any():
+            # A segment without frames counts as an ordinary picture, and stands on its words.
+            self.scores: Scores = np.where(self._seen, pictures, np.median(pictures[self._seen]))
+            self.scores += CAPTION_WEIGHT * cosines + QUOTE_WEIGHT * quoted**QUOTE_POWER
+        else:
+            self.scores = np.maximum(cosines, quoted**2) + CAPTION_WEIGHT * cosines
+        listed = np.flatnonzero(self.allowed & (self._seen | (cosines > 0) | (self._spoken > 0)))
+        self.order = listed[np.argsort(-self.scores[listed], kind="stable")]
+        if self._seen.any() and len(self.order):
+            self._refine(pictures)
 
-    def _add(self, path: Path) -> None:
-        places = {}
-        for row in read_rows(path):
-            first, file = len(self.moments), row.result.file
-            self.moments += (
-                Moment(file, s.start, s.start, s.end, s.text) for s in row.result.segments
-            )
-            places[encodable(file)] = range(first, len(self.moments))
-        space, kept = None, embeddings_path(path.resolve() if path.is_symlink() else path)
-        if kept.exists():
-            with closing(EmbeddingStore(kept)) as store:
-                space = store.space
-        if space:
-            if self.space not in (None, space):
-                raise UsageError(f"{path}: was made with another frame encoder; search it apart")
-            self.space = space
-            self._stores.append((kept, places))
-        elif any(places.values()):
-            _log.info(
-                "hint: only the captions of %s were searched; to search its pictures too, "
-                "run cliptell caption again with --keep-embeddings",
-                path,
-            )
+    def reason(self, segment: int) -> Reason:
+        start, end = (float(self.catalog.segments[segment][name]) for name in ("start", "end"))
+        score, written, spoken = self.scores[segment], self._written[segment], self._spoken[segment]
+        enough = 0.5 if self._seen[segment] else 0
+        if spoken > enough and spoken >= written:
+            return Reason(float(score), "speech", *self._phrase(segment))
+        time = start if np.isnan(self._times[segment]) else float(self._times[segment])
+        matched = "caption" if written > enough else "picture"
+        return Reason(float(score), matched, min(max(time, start), end), None)
 
-    def _embed(self, query: str) -> Floats | None:
-        if not self.space:
-            return None
-        from cliptell.onnx.text import load_text_encoder
+    def _refine(self, estimates: Scores) -> None:
+        assert self.vector is not None
+        best, rest = self.order[:SHORTLIST], self.order[SHORTLIST:]
+        for pictures, segments, places in self.sources:
+            chosen = np.isin(segments, best)
+            scores, self._times[segments[chosen]] = pictures.match(self.vector, places[chosen])
+            self.scores[segments[chosen]] += np.nan_to_num(scores - estimates[segments[chosen]])
+        best = np.sort(best)
+        best = best[np.argsort(-self.scores[best], kind="stable")]
+        if len(rest):  # So that scores keep falling down the list.
+            self.scores[rest] -= max(0, self.scores[rest[0]] - self.scores[best[-1]])
+        self.order = np.concatenate([best, rest])
 
-        try:
-            return load_text_encoder(*self.space).embed([query])
-        except CliptellError as error:
-            _log.warning("searching the captions only: %s", error)
-            return None
-
-
-def combine(pictures: Floats, words: NDArray[np.float64]) -> NDArray[np.float64]:
-    """One score for each moment; minus infinity where there is no reason to list it."""
-    seen = ~np.isnan(pictures)
-    scores = words
-    if seen.any():
-        # A moment without frames counts as an ordinary picture, and stands on its caption.
-        scores = np.where(seen, pictures, np.median(pictures[seen])) + CAPTION_WEIGHT * words
-    return np.where(seen | (words > 0), scores, -np.inf)
+    def _phrase(self, segment: int) -> tuple[float, str]:
+        phrases = self.catalog.phrases
+        own = np.flatnonzero(phrases["segment"] == segment)
+        best = int(own[self._phrases[own].argmax()])
+        text, (_, start, end) = self.catalog.texts["speech"][best], phrases[best].item()
+        # A second early, so that playing from there misses nothing.
+        return max(start, start + (end - start) * first_match(text, terms(self.query)) - 1), text

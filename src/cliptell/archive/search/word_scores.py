@@ -1,13 +1,17 @@
-"""How well captions match the words of a query."""
+"""How well captions and speech match the words of a query."""
 
-import math
 import re
 import unicodedata
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import chain
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
+
+Scores = NDArray[np.float64]
 
 # Chinese and Japanese have no spaces, so each of their characters counts as a word.
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]+")
@@ -21,33 +25,85 @@ _IRREGULAR = {"men": "man", "women": "woman", "children": "child", "people": "pe
 
 def terms(text: str) -> frozenset[str]:
     """The words that carry meaning, cut so that "dogs running" equals "a dog runs"."""
-    words = _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
-    stems = (_ENDING.sub("", _IRREGULAR.get(w, w)) for w in words if not _FILLER.fullmatch(w))
-    return frozenset(re.sub(r"([^\W\d])\1$", r"\1", stem) for stem in stems)
+    return frozenset(filter(None, map(_stem, _words(text))))
 
 
-class CaptionIndex:
-    """Cosine similarity of sets of terms, each weighted by its rarity among these captions."""
+def first_match(text: str, wanted: frozenset[str]) -> float:
+    """How far through `text`, from 0 to 1, the first of the `wanted` terms comes."""
+    words = _words(text)
+    return next((n / len(words) for n, word in enumerate(words) if _stem(word) in wanted), 0.0)
 
-    def __init__(self, captions: Sequence[str]) -> None:
-        distinct = {caption: terms(caption) for caption in set(captions)}
-        self._count = len(captions)
-        self._holders: dict[str, list[int]] = defaultdict(list)
-        for place, caption in enumerate(captions):
-            for term in distinct[caption]:
-                self._holders[term].append(place)
-        squares = np.zeros(self._count)
-        for term in sorted(self._holders):
-            squares[self._holders[term]] += self._weight(term) ** 2
-        self._lengths = np.sqrt(squares).clip(1e-9)
 
-    def match(self, query: str) -> NDArray[np.float64]:
-        """(captions,), from 0 for no term in common to 1 for the same terms."""
-        weights = {term: self._weight(term) for term in sorted(terms(query))}
-        scores = np.zeros(self._count)
-        for term, weight in weights.items():
-            scores[self._holders.get(term, [])] += weight**2
-        return scores / self._lengths / (math.hypot(*weights.values()) or 1)
+def _words(text: str) -> list[str]:
+    return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
 
-    def _weight(self, term: str) -> float:
-        return math.log(1 + self._count / (1 + len(self._holders.get(term, ()))))
+
+@lru_cache(maxsize=2**17)
+def _stem(word: str) -> str:
+    if _FILLER.fullmatch(word):
+        return ""
+    return re.sub(r"([^\W\d])\1$", r"\1", _ENDING.sub("", _IRREGULAR.get(word, word)))
+
+
+@dataclass(frozen=True, eq=False)
+class WordIndex:
+    """Which terms each of `count` texts holds. A term weighs more the fewer texts have it."""
+
+    count: int
+    vocabulary: list[str]
+    texts: NDArray[np.int32]
+    terms: NDArray[np.int32]
+    """Text `texts[n]` holds the term `vocabulary[terms[n]]`."""
+
+    @classmethod
+    def of(cls, texts: Sequence[str]) -> Self:
+        numbers: dict[str, int] = {}
+        known = {
+            text: [numbers.setdefault(term, len(numbers)) for term in sorted(terms(text))]
+            for text in dict.fromkeys(texts)
+        }
+        held = [known[text] for text in texts]
+        holders = np.repeat(np.arange(len(held), dtype=np.int32), [len(own) for own in held])
+        return cls(len(held), list(numbers), holders, np.fromiter(chain(*held), np.int32))
+
+    @classmethod
+    def merged(cls, count: int, parts: Iterable[tuple["WordIndex", NDArray[np.intp]]]) -> Self:
+        """Each part comes with the new number of each of its texts, or -1 to leave one out."""
+        numbers: dict[str, int] = {}
+        texts, held = [np.empty(0, np.int32)], [np.empty(0, np.int32)]
+        for part, places in parts:
+            renamed = [numbers.setdefault(term, len(numbers)) for term in part.vocabulary]
+            kept = places[part.texts] >= 0
+            texts.append(places[part.texts[kept]].astype(np.int32))
+            held.append(np.array(renamed, np.int32)[part.terms[kept]])
+        return cls(count, list(numbers), np.concatenate(texts), np.concatenate(held))
+
+    def match(self, query: str, follows: NDArray[np.bool_] | None = None) -> tuple[Scores, Scores]:
+        """For each text, its cosine with the query and its share of the query's weight.
+
+        Both run from 0 to 1. Where `follows[n]`, text n + 1 carries on from text n, and counts
+        towards its share if it has one of its own.
+        """
+        shared, carried, total = np.zeros(self.count), np.zeros(self.count), 0.0
+        for term in sorted(terms(query)):
+            holds = np.zeros(self.count, bool)
+            holds[self.texts[self.terms == self._numbers.get(term, -1)]] = True
+            weight = float(self._weights(holds.sum())) ** 2
+            shared += weight * holds
+            if follows is not None:
+                carried[:-1] += weight * (holds[1:] & follows[:-1] & ~holds[:-1])
+            total += weight
+        share = (shared + 0.99 * carried * (shared > 0)) / (total or 1)
+        return shared / self._lengths / (total**0.5 or 1), share
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {term: number for number, term in enumerate(self.vocabulary)}
+
+    @cached_property
+    def _lengths(self) -> Scores:
+        squares = self._weights(np.bincount(self.terms))[self.terms] ** 2
+        return np.sqrt(np.bincount(self.texts, squares, self.count)).clip(1e-9)
+
+    def _weights(self, holders: NDArray[np.integer] | np.integer) -> Scores:
+        return np.log1p(self.count / (1 + holders))

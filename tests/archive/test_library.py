@@ -1,0 +1,135 @@
+"""`Archive` as a program or the server uses it."""
+
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from cliptell.archive.library import Archive
+from cliptell.archive.search import shelf
+from cliptell.errors import InputError, UsageError
+from tests.archive.pretend import SPACE, Model, caption, edit, film, load, save
+
+
+def texts(hits):
+    return [hit.caption.removesuffix(" by d2") for hit in hits]
+
+
+def test_browsing_filters_and_pages(out):
+    film("v/sub/d.mp4", "white white white white")
+    film("v/subway/e.mp4", "broken")
+    caption(out)
+    archive = Archive(out)
+    page = archive.search(top=2, offset=1)
+    assert (texts(page), page.total, len(archive)) == (["green", "cyan"], 4, 4)
+    assert archive.folders() == {"v": 4, "v/sub": 1}
+    assert texts(archive.search(folder="v/sub")) == ["white"]
+    assert texts(archive.search("d2", min_duration=2, max_duration=3)) == ["green", "cyan"]
+    assert (page[0].width, page[0].height, page[0].frame_rate) == (64, 48, 25)
+    assert [bool(video.result.error) for video in archive.videos()] == [False] * 4 + [True]
+
+
+def test_doubtful_captions_come_first_until_they_are_reviewed(three):
+    caption("r.csv")
+    for number, confidence in enumerate(["", "0.9", "0.2"]):
+        edit("r.csv", number, confidence=confidence)
+    archive = Archive("r.csv")
+    assert texts(archive.search(doubtful_first=True)) == ["cyan", "green", "red"]
+    assert texts(archive.search(min_confidence=0.5)) == ["green"]
+    archive.correct(archive.search("cyan")[0].id, "cyan by d2")
+    assert texts(archive.search(doubtful_first=True)) == ["green", "red", "cyan"]
+    assert texts(archive.search(min_confidence=0.5)) == ["green", "cyan"]
+
+
+def test_a_correction_is_saved_alone_and_found_at_once(out):
+    caption(out, timeline=True)
+    archive, before = Archive(out), out.read_text().splitlines()
+    (old,), revision = archive.search("blue"), archive.revision
+    new = archive.correct(old.id, '=A "zebra";\n<b>grazes')
+    assert (new.id, new.corrected, archive.search("blue")) == (old.id, True, [])
+    for again in (archive, Archive(out)):
+        assert [hit.id for hit in again.search("zebras")] == [old.id]
+        assert again.segment(old.id) == new
+    assert archive.revision != revision
+    assert len(set(before) - set(out.read_text().splitlines())) == 1
+    assert not archive.correct(old.id, old.caption).corrected
+
+
+def test_new_times_keep_the_pictures_and_an_empty_caption_hides_a_segment(out):
+    caption(out, timeline=True, keep_embeddings=True)
+    archive = Archive(out)
+    moved = archive.correct(archive.search("blue")[0].id, "Sea", start=1.2, end=1.9)
+    assert (moved.start, moved.end) == (1.2, 1.9)
+    assert archive.search("blue")[0].id == moved.id
+    archive.correct(moved.id, "")
+    assert len(archive) == len(archive.search("blue")) == 5
+    assert archive.segment(moved.id).caption == ""
+
+
+def test_a_bad_correction_changes_nothing(out):
+    caption(out)
+    archive, before = Archive(out), out.read_bytes()
+    id = archive.search()[0].id
+    for unknown in ("", "v/a.mp4", f"{id}-9"):
+        with pytest.raises(KeyError):
+            archive.correct(unknown, "Mine")
+    with pytest.raises(UsageError, match="10,000"):
+        archive.correct(id, "x" * 10_001)
+    with pytest.raises(UsageError, match="ends after"):
+        archive.correct(id, "Mine", start=float("nan"))
+    assert out.read_bytes() == before
+
+
+def test_outside_edits_are_noticed_and_ids_outlast_a_sort(out):
+    caption(out, timeline=True)
+    archive = Archive(out)
+    ids = {hit.caption: hit.id for hit in archive.search()}
+    save(out, load(out)[::-1])
+    edit(out, -1, caption="A zebra", rating="5")
+    ids["A zebra"] = ids.pop("red by d2")
+    assert {hit.caption: hit.id for hit in archive.search()} == ids
+    assert archive.video(archive.search("zebra")[0].video).extra == {"rating": "5"}
+
+
+def test_added_videos_are_searched_and_a_later_run_knows_them(out):
+    archive = Archive(out, create=True)
+    assert (len(archive), archive.search("red"), archive.known("v/a.mp4")) == (0, [], [])
+    result = Model("other").result(str(Path("v/a.mp4").absolute()))
+    for _ in range(2):
+        (hit,) = archive.add(result, embedding_space=SPACE)
+    assert (hit.file, len(load(out)), archive.without_pictures) == ("v/a.mp4", 1, [])
+    assert archive.known(shutil.copy("v/a.mp4", "upload.mp4")) == [hit]
+    assert caption(out, timeline=True) == ["v/b.mp4", "v/c.mp4"]
+    assert archive.search("grey")[0].time == 2.5
+
+
+def test_several_files_are_one_archive(three):
+    caption("a.jsonl", "v/a.mp4", "v/b.mp4")
+    caption("b.csv", "v/b.mp4", "v/c.mp4", keep_embeddings=True)
+    archive = Archive("a.jsonl", "b.csv")
+    first, second = (hit for hit in archive.search() if hit.file == "v/b.mp4")
+    archive.correct(second.id, "Mine")
+    assert first.id != second.id and load("b.csv")[0]["caption"] == "Mine"
+    assert [archive.search(word)[0].file for word in ("cyan", "mine")] == ["v/c.mp4", "v/b.mp4"]
+    with pytest.raises(InputError, match=r"absent\.csv: no such file"):
+        Archive("a.jsonl", "absent.csv")
+
+
+def test_a_stored_catalog_serves_until_the_file_changes(out, monkeypatch):
+    monkeypatch.setattr(shelf, "_WORTH_STORING", 1)
+    caption(out, timeline=True, keep_embeddings=True)
+    expected = Archive(out).search("blue")
+    with monkeypatch.context() as patch:
+        patch.setattr(shelf, "ResultFile", pytest.fail)
+        assert Archive(out).search("blue") == expected
+    edit(out, 0, caption="A zebra")
+    assert Archive(out).search("zebra")[0].caption == "A zebra"
+
+
+def test_archives_that_write_at_once_lose_nothing(out):
+    caption(out, timeline=True)
+    ids = [hit.id for hit in Archive(out).search()]
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(lambda id: Archive(out).correct(id, f"Mine {id}"), ids))
+    assert texts(Archive(out).search()) == [f"Mine {id}" for id in ids]
