@@ -111,3 +111,10 @@ def test_two_predictions_for_one_stem_are_refused(tmp_path):
     path = save(tmp_path, '{"a.mov": "x", "a.mp4": "y", "b.mp4": "z"}', "predictions.json")
     with pytest.raises(InputError, match=r"\(a.mov, a.mp4\) whose names fit the same references"):
         load_predictions(path, references)
+
+
+def test_the_captions_of_two_videos_with_one_path_do_not_merge(tmp_path, caplog):
+    row = RESULTS[3].to_row()
+    rows = [row | {"fingerprint": "v1"}, row | {"fingerprint": "v2", "caption": "A zebra."}]
+    assert read(tmp_path, jsonl(rows)).references() == {"photo": ("A zebra.",)}
+    assert "several videos have had 1 path (clips/photo.jpg)" in caplog.text

@@ -180,3 +180,36 @@ def test_clips_numbered_within_each_video_are_not_merged(tmp_path):
     with pytest.raises(InputError, match=r"row 5: clip_id 0 belongs to both 'abc' and 'xyz'"):
         read(tmp_path, f"video_id,clip_id,caption\n{rows}")
     assert list(read(tmp_path, f"file,clip_id,caption\n{rows}").references()) == ["abc", "xyz"]
+
+
+@pytest.mark.parametrize("header", ["video_id,clip_id", "video_id,video_name", "video,clip"])
+def test_rows_of_different_videos_never_merge_under_a_shared_name(tmp_path, header):
+    with pytest.raises(InputError, match=r"row 4: \w+ c1 belongs to both 'A' and 'B'"):
+        read(tmp_path, f"{header},caption\nA,c1,A dog.\nA,c2,A cat.\nB,c1,A car.\n")
+
+
+def test_a_file_name_wins_over_a_title(tmp_path, caplog):
+    table = "id,name,caption\na.mp4,Holiday,A dog.\nb.mp4,Holiday,A car.\n"
+    assert read(tmp_path, table).references() == {"a": ("A dog.",), "b": ("A car.",)}
+    assert not caplog.text
+    assert list(read(tmp_path, table.replace(".mp4", "x")).references()) == ["Holiday"]
+    assert "rows whose 'id' differs merge by 'name': 1 video (Holiday)" in caplog.text
+
+
+def test_minutes_that_a_spreadsheet_took_for_hours_are_refused(tmp_path):
+    import datetime
+
+    import openpyxl
+
+    header = "video,start,end,caption\n"
+    with pytest.raises(InputError, match=r"row 2: the time 24:10:00 may be .* such as 1450"):
+        read(tmp_path, f"{header}a.mp4,23:50,24:10:00,A dog.\n")
+    (example,) = read(tmp_path, f"{header}a.mp4,1:10:00,24:10:01,A dog.\n")
+    assert example.span == (4200, 87001)
+
+    book = openpyxl.Workbook()
+    book.active.append(header.strip().split(","))
+    book.active.append(["a.mp4", 1430, datetime.timedelta(hours=24, minutes=10), "A dog."])
+    book.save(path := tmp_path / "typed.xlsx")
+    with pytest.raises(InputError, match="the time 24:10:00 may be"):
+        read(tmp_path, path.read_bytes())

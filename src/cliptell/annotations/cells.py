@@ -15,6 +15,8 @@ _SPREADSHEET_ERROR = re.compile(r"#(NAME\?|REF!|VALUE!|DIV/0!|NUM!)")
 _ROUNDED_NUMBER = re.compile(r"\d[.,]\d+E\+\d+")
 _GUARDED = re.compile(r"'+[=+\-@]")
 _CLOCK = re.compile(r"(?:(?:(\d{1,9}):)?(\d{1,9}):)?([\d.,]+) ?(?:s|secs?|seconds?)?")
+_WHOLE_MINUTES = re.compile(r"(\d{1,9}):\d\d:00")
+"""A spreadsheet shows a typed 23:50 as it is, but from 24:00 on it adds seconds."""
 _GROUPED = re.compile(r"\d{1,3}([,. '])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+|(?<=[ ']\d{3}))")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
 _NOT_AVAILABLE = frozenset(
@@ -112,8 +114,14 @@ def as_pair(value: Any) -> tuple[float, float] | None:
 
 def as_seconds(value: Any) -> float:
     if isinstance(value, datetime.timedelta):
-        return value.total_seconds()
+        minutes, rest = divmod(value.total_seconds(), 60)
+        value = value.total_seconds() if rest else f"{minutes // 60:.0f}:{minutes % 60:02.0f}:00"
     text = unicodedata.normalize("NFKC", str(value)).strip()
+    if (typed := _WHOLE_MINUTES.fullmatch(text)) and int(typed[1]) >= 24:
+        raise UnreadableError(
+            f"the time {text} may be a spreadsheet's form of {text[:-3]}, minutes and seconds; "
+            f"write it in seconds, such as {int(typed[1]) * 60 + int(text[-5:-3])}"
+        )
     if grouped := _GROUPED.fullmatch(text):
         text = text.replace(grouped[1], "")
     elif _THOUSANDS.fullmatch(text):

@@ -48,10 +48,14 @@ class Columns:
     """Which positions of a row hold what. Any of them may be missing."""
 
     video: int | None
-    file: int | None
-    """A column that may hold the file's name, where `video` only numbers the rows."""
-    source: int | None
-    """A column that may name the video within which `video` only numbers the clips."""
+    vague: bool
+    """Whether `video` is only a `name`, `id` or `key`, which a file's name elsewhere outranks."""
+    files: tuple[int, ...]
+    """Other columns that may hold the file's name."""
+    sources: tuple[int, ...]
+    """Other columns that name the video, within which `video` may only name the clips."""
+    ids: tuple[int, ...]
+    """Other columns that may tell videos apart, or only rows."""
     captions: tuple[int, ...]
     rivals: tuple[int, ...]
     """Columns that might have been the captions too, but have a less usual name."""
@@ -88,10 +92,19 @@ def find_columns(header: tuple[str, ...], predictions: bool = False) -> Columns:
     timed = [] if _MSR_VTT.issubset(whole) else whole
     start, start_unit = _time_column(timed, START)
     end, end_unit = _time_column(timed, END)
+    video = _first(names, VIDEO)
+
+    def others(*accepted: str) -> tuple[int, ...]:
+        places = (_first(names, (name,)) for name in accepted)
+        return tuple(place for place in places if place is not None and place != video)
+
+    vague = video is not None and names[video] in ("name", "id", "key")
     return Columns(
-        video=_first(names, VIDEO),
-        file=_first(names, ("video", "video_name", "clip", "name")),
-        source=_first(names, ("video_name", "video_id", "video", "vid")),
+        video=video,
+        vague=vague,
+        files=others("video", "video_name", "clip", "name", *(("id", "key") if vague else ())),
+        sources=others("video_name", "video_id", "video", "vid", "vid_id"),
+        ids=others("id", "key") if vague else (),
         captions=tuple(i for i, name in enumerate(unnumbered) if name in found[:1]),
         rivals=tuple(i for i, name in enumerate(unnumbered) if name in found[1:]),
         split=_first(names, SPLIT),

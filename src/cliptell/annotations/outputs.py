@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,10 +11,12 @@ from cliptell.annotations import cells
 from cliptell.annotations.entries import Entry
 from cliptell.annotations.names import counted
 from cliptell.annotations.sources import UnreadableError
+from cliptell.storage.records import DamageError, Record
+from cliptell.storage.rows import Caption, Row, rows_of
 
 logger = logging.getLogger(__name__)
 
-_BLANK_SCREEN = re.compile(r"A (black|blank [\w -]+) screen\.")
+_BLANK_SCREEN = re.compile(r"A (black|blank [\w -]+) screen\.|Static noise, with no picture\.")
 
 
 def is_result(header: tuple[str, ...]) -> bool:
@@ -22,58 +24,75 @@ def is_result(header: tuple[str, ...]) -> bool:
 
 
 class ResultReader:
-    """Reads JSONL rows, which are one for each file, and CSV rows, one for each segment."""
+    """Takes the records of results from any kind of table; `storage.rows` says what they mean."""
 
     def __init__(self, *, predictions: bool) -> None:
         self._predictions = predictions
-        self._failed: list[str] = []
-        self._on_screen: dict[str, Counter[str]] = defaultdict(Counter)
+        self._found: list[tuple[Entry, Row]] = []
 
-    def entries(self, where: str, row: dict[str, Any], split: str | None) -> Iterator[Entry]:
-        name = cells.as_name(row["file"])
-        captions = cells.as_captions(row.get("caption"))
-        asked = cells.as_pair(row.get("span"))  # `evaluate` says which span it captioned
-        if row["error"] and not captions:
-            self._failed.append(name)
-            if self._predictions:
-                yield Entry(where, name, (), split, asked)
-        elif asked or (self._predictions and "segments" in row):
-            yield Entry(where, name, captions, split, asked)
-        elif self._predictions:
-            start, end = _part_of_video(row, row.get("duration")) or (0, 1)
-            for caption in captions:
-                seconds = 0 if _is_blank_screen([caption], row) else end - start
-                self._on_screen[name][caption] += round(1000 * seconds)
-            yield Entry(where, name, (), split)
-        else:
-            segments = row.get("segments") or [row]
-            if not isinstance(segments, list) or not all(isinstance(s, dict) for s in segments):
-                raise UnreadableError("'segments' should be a list of objects")
-            for segment in segments:
-                # With one segment, the row's caption is the one that a person would correct.
-                text = cells.as_captions(segment.get("text")) if len(segments) > 1 else captions
-                if not _is_blank_screen(text, segment):
-                    span = _part_of_video(segment, row.get("duration"))
-                    yield Entry(where, name, text, split, span)
+    def add(self, where: str, values: dict[str, Any], split: str | None) -> None:
+        fields = {name: value for name, value in values.items() if not cells.is_blank(value)}
+        if "file" not in fields and "caption" not in fields:
+            return  # A note in a column of the user's.
+        fields["file"] = cells.as_name(values["file"])
+        if "segments" not in fields:
+            span = cells.as_span(fields.get("start"), fields.get("end"))
+            fields["start"], fields["end"] = span or (None, None)
+        asked = cells.as_pair(fields.get("span"))  # `evaluate` says which span it captioned
+        try:
+            (row,) = rows_of([Record(fields)]).values()
+        except DamageError as error:
+            raise UnreadableError(str(error).partition(": ")[2]) from None
+        for caption in row.captions:
+            cells.as_captions(caption.text)  # Refuses a spreadsheet's error while `where` is known.
+        self._found.append((Entry(where, row.file, (), split, asked), row))
 
     def finish(self, source: Path) -> Iterator[Entry]:
-        """The predictions of CSV rows: as in JSONL, a file's caption is the one shown longest."""
-        if self._failed:
+        failed, on_screen = [], dict[str, Counter[str]]()
+        for entry, row in self._current(source):
+            if not row.captions:
+                failed += [row.file] if row.error else []
+                if self._predictions or not row.error:
+                    yield entry
+            elif entry.span or (self._predictions and row.captions[0].part):
+                yield entry._replace(captions=cells.as_captions(row.result().caption))
+            elif self._predictions:  # As in JSONL, a file's caption is the one shown longest.
+                for caption in row.captions:
+                    seconds = 0 if _is_blank_screen(caption) else caption.end - caption.start
+                    on_screen.setdefault(row.file, Counter())[caption.text] += round(1000 * seconds)
+                yield entry
+            else:
+                for caption in row.captions:
+                    if not _is_blank_screen(caption):
+                        texts, span = cells.as_captions(caption.text), _span(caption, row)
+                        yield entry._replace(captions=texts, span=span)
+        for name, milliseconds in on_screen.items():
+            yield Entry(name, name, cells.as_captions(milliseconds.most_common(1)[0][0]))
+        if failed:
             fate = "counted as empty captions" if self._predictions else "skipped"
-            logger.warning("%s: %s, %s", source, counted(self._failed, "failed file"), fate)
-        for name, milliseconds in self._on_screen.items():
-            yield Entry(name, name, [milliseconds.most_common(1)[0][0]])
+            logger.warning("%s: %s, %s", source, counted(failed, "failed file"), fate)
+
+    def _current(self, source: Path) -> Iterator[tuple[Entry, Row]]:
+        """Where several videos have had one path, their captions must not merge under it."""
+        latest = {row.file: row.fingerprint for _, row in self._found if row.fingerprint}
+        displaced = {}
+        for entry, row in self._found:
+            if row.fingerprint in ("", latest.get(row.file)):
+                yield entry, row
+            else:
+                displaced[row.file] = None
+        if displaced:
+            paths = counted(list(displaced), "path")
+            logger.warning("%s: several videos have had %s; the last row is used", source, paths)
 
 
-def _is_blank_screen(captions: list[str], segment: dict[str, Any]) -> bool:
+def _is_blank_screen(caption: Caption) -> bool:
     """The reader of videos names blank spans itself, so they have no model's confidence."""
-    named = any(map(_BLANK_SCREEN.fullmatch, captions))
-    return named and cells.is_blank(segment.get("confidence"))
+    return caption.confidence is None and bool(_BLANK_SCREEN.fullmatch(caption.text))
 
 
-def _part_of_video(segment: dict[str, Any], duration: Any) -> tuple[float, float] | None:
+def _span(caption: Caption, row: Row) -> tuple[float, float] | None:
     """The segment's span, unless that is all of the video or image."""
-    span = cells.as_span(segment.get("start"), segment.get("end"))
-    if span and span[0] == 0 and not cells.is_blank(duration):
-        return span if span[1] < cells.as_seconds(duration) else None
-    return span
+    if caption.start == 0 and row.duration is not None and caption.end >= row.duration:
+        return None
+    return (caption.start, caption.end) if caption.end > caption.start else None

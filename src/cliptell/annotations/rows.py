@@ -23,7 +23,8 @@ class RowReader:
         self._results = ResultReader(predictions=predictions)
         self._backwards: list[str] = []
         self._passed_over: dict[str, str] = {}
-        self._sources: dict[str, str] = {}
+        self._sources: dict[tuple[str, int], str] = {}
+        self._merged: dict[tuple[str, str], list[str]] = {}
 
     def record(
         self, where: str, record: dict[str, Any], name: Any = None, split: str | None = None
@@ -50,6 +51,9 @@ class RowReader:
         """Log what was noticed, and give the entries that had to wait for the last row."""
         for unused, used in self._passed_over.items():
             logger.warning("%s: captions are taken from %r, not from %r", source, used, unused)
+        for (used, other), names in self._merged.items():
+            merged = counted(list(dict.fromkeys(names)), "video")
+            logger.warning("%s: rows whose %r differs merge by %r: %s", source, other, used, merged)
         if self._backwards:
             spans = counted(self._backwards, "span")
             logger.warning("%s: skipped %s with no length", source, spans)
@@ -65,15 +69,18 @@ class RowReader:
             if columns.video is None:
                 raise UnreadableError(missing_column(header, columns))
             name = values[columns.video]
-            if str(name).strip().isdigit() and (file := _file_name(values, columns)):
+            is_number = str(name).strip().isdigit()
+            if is_number and (file := _file_name(values, columns.files)):
                 name, number = file, cells.as_name(name)
-            elif str(name).strip().isdigit():
-                self._check_number(header, values, columns)
+            elif columns.vague and (file := _file_name(values, (columns.video, *columns.files))):
+                name = file
+            elif not is_result(header):
+                self._check_identity(header, values, columns)
         if columns.split is not None:
             split = cells.as_split(values[columns.split]) or split
 
         if is_result(header):
-            yield from self._results.entries(where, dict(zip(header, values, strict=True)), split)
+            self._results.add(where, dict(zip(header, values, strict=True)), split)
         elif nested is not None:
             for part in nested:
                 yield from self.record(where, part, cells.as_name(name), split)
@@ -91,18 +98,27 @@ class RowReader:
                 span = _span(values, columns)
                 yield Entry(where, cells.as_name(name), captions, split, span, number)
 
-    def _check_number(self, header: Sequence[str], values: Sequence[Any], columns: Columns) -> None:
-        """Clips that are numbered anew in each video would be merged across videos."""
-        if columns.video is None or columns.source is None:
-            return
-        number, source = (str(values[i]).strip() for i in (columns.video, columns.source))
-        if cells.is_blank(values[columns.source]):
-            return
-        if (earlier := self._sources.setdefault(number, source)) != source:
-            raise UnreadableError(
-                f"{header[columns.video]} {number} belongs to both {earlier[:30]!r} and "
-                f"{source[:30]!r}; give the name file to the column that names the video's file"
-            )
+    def _check_identity(
+        self, header: Sequence[str], values: Sequence[Any], columns: Columns
+    ) -> None:
+        """Rows merge under one column, so no other may say that they are of different videos."""
+        assert columns.video is not None
+        name = str(values[columns.video]).strip()
+        for place in (*columns.sources, *columns.ids):
+            if cells.is_blank(values[place]) or cells.is_blank(name):
+                continue
+            source = str(values[place]).strip()
+            if (earlier := self._sources.setdefault((name, place), source)) == source:
+                continue
+            is_file = bool(Name.parse(name).suffix)
+            if place in columns.sources and not is_file:
+                raise UnreadableError(
+                    f"{header[columns.video]} {name[:30]} belongs to both {earlier[:30]!r} and "
+                    f"{source[:30]!r}; give the name file to the column that names the video's file"
+                )
+            # An id may only count the rows, or the captions of one video.
+            if place in columns.sources or not (is_file or source.isdigit() or name in source):
+                self._merged.setdefault((header[columns.video], header[place]), []).append(name)
 
     def _timed(
         self, where: str, name: str, sentences: Any, timestamps: Any, split: str | None
@@ -125,9 +141,9 @@ class RowReader:
             yield Entry(where, name, cells.as_captions(sentence), split, span)
 
 
-def _file_name(values: Sequence[Any], columns: Columns) -> str | None:
-    value = None if columns.file is None else values[columns.file]
-    return value if isinstance(value, str) and Name.parse(value.strip()).suffix else None
+def _file_name(values: Sequence[Any], places: Sequence[int]) -> str | None:
+    texts = (value for place in places if isinstance(value := values[place], str))
+    return next((text for text in texts if Name.parse(text.strip()).suffix), None)
 
 
 def _nested_rows(
