@@ -1,10 +1,12 @@
 """A real Ray on loopback, started once."""
 
+import inspect
 import ipaddress
 import os
 import signal
 import socket
 import time
+import tomllib
 import uuid
 from pathlib import Path
 
@@ -36,8 +38,25 @@ class Witness(FakeDescriber):
 
 
 def load_witness(options):
+    assert options.device == "cpu"
     Path(f"marks/load-{os.getpid()}-{uuid.uuid4().hex}").touch()
     return Witness(options.model, load_fake(options).fingerprint)
+
+
+def test_the_private_parts_of_ray_that_are_patched_are_still_there():
+    """If this fails, `local_ray` may contact cloud metadata services: read Ray's start-up code."""
+    ray = pytest.importorskip("ray")
+    from packaging.requirements import Requirement
+    from ray._private import node, ray_constants, services
+
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    allowed = Requirement(project["optional-dependencies"]["ray"][0]).specifier
+    assert ray.__version__ in allowed and "99" not in allowed
+    assert "self.start_api_server(" in inspect.getsource(node.Node.start_head_processes)
+    assert inspect.getsource(node).count("services.start_api_server(") == 1
+    assert "services.start_api_server(" in inspect.getsource(node.Node.start_api_server)
+    assert hasattr(ray_constants, "ENABLE_RAY_CLUSTER")
+    assert "ray_constants.ENABLE_RAY_CLUSTER" in inspect.getsource(services)
 
 
 def test_two_workers_survive_a_kill_and_equal_a_local_run(cliptell, archive, monkeypatch):

@@ -65,7 +65,8 @@ def local_ray(cpus: int) -> Iterator[str]:
     os.environ.setdefault("RAY_worker_niceness", "0")
     ray = _import_ray()
     # Even with the dashboard and usage statistics off, Ray starts an API server whose one job
-    # is to ask the cloud metadata addresses where it is running. There is no option against it.
+    # is to ask the cloud metadata addresses where it is running. There is no option against it,
+    # so pyproject.toml allows only the releases of Ray on which this patch has been tested.
     with (
         mock.patch("ray._private.node.Node.start_api_server"),
         mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
@@ -143,6 +144,8 @@ class RayEngine:
     ) -> None:
         import ray
 
+        if options.device == "auto":  # Ray leaves GPUs visible to an actor that asks for none.
+            options = replace(options, device="cpu")
         self._timeline = timeline
         self._setup = (loading.load_describer, options, str(Path.cwd()))
         self._timeout = timeout
