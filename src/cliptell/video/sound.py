@@ -1,0 +1,121 @@
+"""A video's sound on the same clock as its frames."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from typing import Self
+
+import av
+import numpy as np
+from av.stream import Discard, Disposition
+from numpy.typing import NDArray
+
+from cliptell.video.clip import Span
+from cliptell.video.footage import Footage
+from cliptell.video.opening import MediaFile, open_stream
+from cliptell.video.reader import Video
+
+Samples = NDArray[np.float32]
+"""(channels, samples), from -1 to 1."""
+
+_LEAD = 2.0  # seconds read before a span: decoders need to settle, and streams interleave loosely
+_DRIFT = 0.04  # seconds by which timestamps may stray from the count of samples
+_CLOCK_JUMP = (-1.0, 10.0)  # outside these seconds, a broadcast file has joined two recordings
+
+
+class Sound:
+    """The main sound track of `video`, which is the file at `path`. Read it once."""
+
+    def __init__(self, path: str, video: Video) -> None:
+        self._origin, self._seekable = video.origin, video.seekable
+        self.track: av.AudioStream | None = None
+        with ExitStack() as stack:
+            if isinstance(video.source, Footage):
+                self._container, _ = open_stream(stack.enter_context(MediaFile(path)))
+                self.track = main_track(stack.enter_context(self._container))
+            self._resources = stack.pop_all()
+
+    def read(self, span: Span, rate: int, layout: str) -> Iterator[Samples]:
+        """Exactly `span`, in pieces. Where the track has a gap or is damaged, there is silence."""
+        channels = av.AudioLayout(layout).nb_channels
+        total, done = round((span[1] - span[0]) * rate), 0
+
+        def silence(until: int) -> Iterator[Samples]:
+            for start in range(done, until, rate):
+                yield np.zeros((channels, min(rate, until - start)), np.float32)
+
+        for time, samples in self._resampled(span[0], rate, layout):
+            first = round((time - span[0]) * rate)
+            if first >= total:
+                break
+            yield from silence(first)
+            done = max(done, first)
+            if (fresh := samples[:, done - first : total - first]).size:
+                yield fresh
+                done += fresh.shape[1]
+        yield from silence(total)
+
+    def _resampled(self, start: float, rate: int, layout: str) -> Iterator[tuple[float, Samples]]:
+        """Converted samples and their times. A gap or a change of format starts a new stretch."""
+        resampler = av.AudioResampler()
+        kind, expected, clock = None, 0.0, 0.0
+
+        def convert(frame: av.AudioFrame | None) -> Iterator[tuple[float, Samples]]:
+            nonlocal clock
+            for converted in resampler.resample(frame):
+                yield clock, np.asarray(converted.to_ndarray(), np.float32)
+                clock += converted.samples / rate
+
+        for time, frame in self._decoded(start):
+            own = frame.format.name, frame.layout.name, frame.sample_rate
+            if own != kind or abs(time - expected) > _DRIFT:
+                yield from convert(None)
+                resampler = av.AudioResampler(
+                    "fltp", layout, rate, options={"rematrix_maxval": "1"}
+                )
+                kind, expected, clock = own, time, time
+            expected += frame.samples / frame.sample_rate
+            yield from convert(frame)
+        yield from convert(None)
+
+    def _decoded(self, start: float) -> Iterator[tuple[float, av.AudioFrame]]:
+        if (track := self.track) is None:
+            return
+        if self._seekable and start > _LEAD:
+            with suppress(av.FFmpegError):  # Reading from the beginning gets there too.
+                self._container.seek(round((self._origin + start - _LEAD) * av.time_base))
+        for stream in self._container.streams:
+            if stream.index != track.index:
+                stream.discard = Discard.all
+        may_jump = self._container.format.flags & av.format.Flags.ts_discont.value
+        zero, following = self._origin, None
+        for frame in _frames(self._container, track):
+            time = following or 0.0 if frame.time is None else frame.time - zero
+            if may_jump and following is not None:
+                jump = time - following
+                if not _CLOCK_JUMP[0] < jump < _CLOCK_JUMP[1]:
+                    zero, time = zero + jump, following
+            following = time + frame.samples / frame.sample_rate
+            if following > start - _LEAD:
+                yield time, frame
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._resources.close()
+
+
+def main_track(container: av.container.InputContainer) -> av.AudioStream | None:
+    """The sound track that a player would choose."""
+    tracks = (s for s in container.streams.audio if s.codec_context is not None and s.sample_rate)
+    return max(tracks, key=lambda s: bool(s.disposition & Disposition.default), default=None)
+
+
+def _frames(
+    container: av.container.InputContainer, track: av.AudioStream
+) -> Iterator[av.AudioFrame]:
+    """As far as the file can be read, without the packets that are damaged."""
+    with suppress(av.FFmpegError, OSError, IndexError):
+        for packet in container.demux(track):
+            with suppress(av.FFmpegError):
+                yield from packet.decode()
