@@ -1,11 +1,17 @@
-"""The one way to caption a file: the command line, the server and Ray all come through here."""
+"""The one way to caption a video: the command line, the server and Ray all come through here."""
 
 from __future__ import annotations
 
+import io
 import os
-from collections.abc import Generator, Iterable, Iterator
-from contextlib import closing
-from typing import TYPE_CHECKING, Any, Self
+import shutil
+import tempfile
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from itertools import groupby, islice
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any, Self, TypeAlias, cast
 
 from cliptell.describers.options import ModelOptions
 from cliptell.errors import InputError, UsageError
@@ -14,12 +20,37 @@ from cliptell.storage.writers import main_caption
 from cliptell.video.pool import Decoded, Decoders, decoding_task
 
 if TYPE_CHECKING:
+    from PIL.Image import Image
+
     from cliptell.describers.protocols import Describer, Description
-    from cliptell.video.clip import Clip, Span
+    from cliptell.video.clip import Clip, Pixels, Span
     from cliptell.video.shots import Shot
 
+    Frames: TypeAlias = Pixels | Image | Sequence[Pixels | Image]
+    Source: TypeAlias = str | os.PathLike[str] | IO[bytes] | bytes | Frames
+
+MAX_CANDIDATES = 64
+
+_FRAMES, _UNNAMED = "<frames>", "<file>"
 _SECONDS_TO_JOIN = 0.1
 """How long a batch waits for one more clip. A lone clip's search leaves all cores but one idle."""
+
+
+@dataclass(frozen=True)
+class _Request:
+    timeline: bool = False
+    explain: bool = False
+    candidates: int = 0
+    span: Span | None = None
+    frame_rate: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.timeline and self.span:
+            raise UsageError("a timeline covers the whole video, so it cannot take a span")
+        if self.candidates not in range(MAX_CANDIDATES + 1):
+            raise UsageError(
+                f"candidates must be from 0 to {MAX_CANDIDATES}, not {self.candidates}"
+            )
 
 
 class Captioner:
@@ -53,55 +84,53 @@ class Captioner:
 
     def caption(
         self,
-        video: str | os.PathLike[str],
+        video: Source,
         *,
         timeline: bool = False,
         explain: bool = False,
         span: Span | None = None,
+        candidates: int = 0,
+        frame_rate: float | None = None,
     ) -> Result:
-        """Caption one file, or the `span` of it in seconds. Raises `InputError` for a bad file.
+        """Caption one video, or the `span` of it in seconds. Raises `InputError` for a bad file.
+
+        `video` is a path, a binary file object, a file's bytes, or frames: a uint8 RGB array of
+        (frames, height, width, 3), or PIL images. Frames are timed at `frame_rate`, or at 25.
 
         With `timeline` there is a segment for each shot, and the result's caption is the one
-        that is on screen longest. `explain` fills each segment's `words`.
+        that is on screen longest. `explain` fills each segment's `words`, and `candidates` lists
+        up to that many sentences for it, the caption first.
         """
-        if timeline and span:
-            raise UsageError("a timeline covers the whole video, so it cannot take a span")
-        *_, result = self._stream(os.fspath(video), timeline, explain, span)
+        *_, result = self._stream(video, _Request(timeline, explain, candidates, span, frame_rate))
         assert isinstance(result, Result)
         return result
 
     def stream(
-        self, video: str | os.PathLike[str], *, timeline: bool = True, explain: bool = False
+        self, video: Source, *, timeline: bool = True, explain: bool = False, candidates: int = 0
     ) -> Generator[Segment | Result, None, None]:
         """Each segment as soon as it is known, then the result. Closing it stops the work."""
-        return self._stream(os.fspath(video), timeline, explain, None)
+        return self._stream(video, _Request(timeline, explain, candidates))
 
     def caption_many(
-        self, videos: Iterable[str | os.PathLike[str]], *, timeline: bool = False
+        self, videos: Iterable[Source], *, timeline: bool = False, candidates: int = 0
     ) -> Generator[Result, None, None]:
-        """One result for each file, lazily and in order. A bad file gives one with an `error`."""
-        if isinstance(videos, str | os.PathLike):
-            raise UsageError("caption_many takes a list of paths; for one file, use caption")
-        sampling = self.describer.sampling
-        tasks = (decoding_task(os.fspath(video), sampling, timeline) for video in videos)
-        batch: list[tuple[str, Decoded | Result]] = []
-        with closing(self._decoders.run(tasks)) as decoded:
-            for task, worker in decoded:
-                if batch and not worker.ready_within(_SECONDS_TO_JOIN):
-                    yield from self._flush(batch)
-                try:
-                    with closing(worker.collect()) as parts:
-                        if timeline:
-                            *_, outcome = self._timeline(task.path, parts, explain=False)
-                        else:
-                            (outcome,) = parts
-                except InputError as error:
-                    outcome = self._failure(task.path, error.cause)
-                assert not isinstance(outcome, Segment)
-                batch.append((task.path, outcome))
-                if timeline or len(batch) == self.describer.batch:
-                    yield from self._flush(batch)
-            yield from self._flush(batch)
+        """One result for each video, lazily and in order. A bad file gives one with an `error`."""
+        if isinstance(videos, str | os.PathLike | bytes) or getattr(videos, "ndim", 0) in (3, 4):
+            raise UsageError("caption_many takes a list of videos; for one, use caption")
+        request = _Request(timeline, candidates=candidates)
+        for kind, group in groupby(videos, _kind):
+            if kind == "path":
+                yield from self._many_paths(cast("Iterator[str]", group), request)
+            elif kind == "frames":
+                decoded = ((_FRAMES, self._from_frames(frames, request)) for frames in group)
+                while batch := list(islice(decoded, self.describer.batch)):
+                    yield from self._flush([*batch], request)
+            else:
+                for file in group:
+                    try:
+                        yield self.caption(file, timeline=timeline, candidates=candidates)
+                    except InputError as error:
+                        yield self._failure(error.path, error.cause)
 
     def close(self) -> None:
         """End the decoding processes. They start again if needed."""
@@ -113,43 +142,90 @@ class Captioner:
     def __exit__(self, *error: object) -> None:
         self.close()
 
-    def _stream(
-        self, file: str, timeline: bool, explain: bool, span: Span | None
-    ) -> Generator[Segment | Result, None, None]:
-        task = decoding_task(file, self.describer.sampling, timeline, span)
+    def _stream(self, video: Source, request: _Request) -> Generator[Segment | Result, None, None]:
+        kind = _kind(video)
+        if kind == "frames":
+            yield from self._whole(_FRAMES, self._from_frames(video, request), request)
+        elif request.frame_rate is not None:
+            raise UsageError("frame_rate is for frames in memory; a file has its own")
+        elif kind == "path":
+            path = os.fspath(cast(str, video))
+            yield from self._from_file(path, path, request)
+        else:
+            with _on_disk(video) as (name, path):
+                yield from self._from_file(name, path, request)
+
+    def _from_file(self, name: str, path: str, request: _Request) -> Iterator[Segment | Result]:
+        task = decoding_task(path, self.describer.sampling, request.timeline, request.span)
         with closing(self._decoders.run([task])) as decoded:
             _, worker = next(decoded)
             with closing(worker.collect()) as parts:
-                if timeline:
-                    yield from self._timeline(file, parts, explain)
+                if request.timeline:
+                    yield from self._timeline(name, parts, request)
                     return
                 (item,) = parts
-        (said,) = self._describe([item], explain)
+        yield from self._whole(name, item, request)
+
+    def _from_frames(self, frames: Any, request: _Request) -> Decoded:
+        from cliptell.video.reader import clip_from_frames
+
+        if request.timeline:
+            raise UsageError("a timeline needs a video file; caption frames one shot at a time")
+        sampling = self.describer.sampling
+        return Decoded.of(clip_from_frames(frames, sampling, request.span, request.frame_rate))
+
+    def _many_paths(self, paths: Iterable[str], request: _Request) -> Iterator[Result]:
+        sampling, timeline = self.describer.sampling, request.timeline
+        tasks = (decoding_task(os.fspath(path), sampling, timeline) for path in paths)
+        batch: list[tuple[str, Decoded | Result]] = []
+        with closing(self._decoders.run(tasks)) as decoded:
+            for task, worker in decoded:
+                if batch and not worker.ready_within(_SECONDS_TO_JOIN):
+                    yield from self._flush(batch, request)
+                try:
+                    with closing(worker.collect()) as parts:
+                        if timeline:
+                            *_, outcome = self._timeline(task.path, parts, request)
+                        else:
+                            (outcome,) = parts
+                except InputError as error:
+                    outcome = self._failure(task.path, error.cause)
+                assert not isinstance(outcome, Segment)
+                batch.append((task.path, outcome))
+                if timeline or len(batch) == self.describer.batch:
+                    yield from self._flush(batch, request)
+            yield from self._flush(batch, request)
+
+    def _whole(self, file: str, item: Decoded, request: _Request) -> Iterator[Segment | Result]:
+        (said,) = self._describe([item], request)
         if said.error:
             raise InputError(file, said.error)
-        result = self._result(file, item.clip, said)
+        result = self._result(file, item.clip, said, request)
         yield from result.segments
         yield result
 
-    def _flush(self, batch: list[tuple[str, Decoded | Result]]) -> list[Result]:
+    def _flush(self, batch: list[tuple[str, Decoded | Result]], request: _Request) -> list[Result]:
         """Empty `batch`, describing its clips in one call."""
-        said = iter(self._describe([item for _, item in batch if isinstance(item, Decoded)]))
+        said = iter(self._describe([i for _, i in batch if isinstance(i, Decoded)], request))
         results = [
-            item if isinstance(item, Result) else self._result(file, item.clip, next(said))
+            item if isinstance(item, Result) else self._result(file, item.clip, next(said), request)
             for file, item in batch
         ]
         batch.clear()
         return results
 
-    def _describe(self, items: list[Decoded], explain: bool = False) -> list[Description]:
+    def _describe(self, items: list[Decoded], request: _Request) -> list[Description]:
         from cliptell.describers.protocols import Description
         from cliptell.timeline import blank_caption
 
         clips = [item.clip for item in items if not item.blank]
-        said = iter(self.describer.describe(clips, explain=explain) if clips else ())
+        wanted = {"candidates": request.candidates} if request.candidates else {}
+        said = iter(
+            self.describer.describe(clips, explain=request.explain, **wanted) if clips else ()
+        )
         return [Description(blank_caption(i.blank)) if i.blank else next(said) for i in items]
 
-    def _result(self, file: str, clip: Clip, said: Description) -> Result:
+    def _result(self, file: str, clip: Clip, said: Description, request: _Request) -> Result:
         if said.error:
             return self._failure(file, said.error)
         segment = Segment(
@@ -160,34 +236,90 @@ class Captioner:
             clip.times,
             said.words,
             said.embeddings,
+            said.candidates,
         )
-        return Result(file, clip.duration, said.text, (segment,), self.name, clip.warnings)
+        return self._row(file, clip, [_with_candidates(segment, request)], clip.warnings)
+
+    def _row(
+        self, file: str, clip: Clip, segments: list[Segment], warnings: Iterable[str]
+    ) -> Result:
+        return Result(
+            file,
+            clip.duration,
+            main_caption(segments),
+            tuple(segments),
+            self.name,
+            tuple(warnings),
+            width=clip.width,
+            height=clip.height,
+            frame_rate=clip.frame_rate,
+        )
 
     def _failure(self, file: str, cause: str) -> Result:
         return Result.failed(file, self.name, f"{file}: {cause}")
 
     def _timeline(
-        self, file: str, shots: Iterable[Shot], explain: bool
+        self, file: str, shots: Iterable[Shot], request: _Request
     ) -> Iterator[Segment | Result]:
         from cliptell.timeline import DescriptionError, caption_shots
 
         warnings: dict[str, None] = {}
-        duration = 0.0
+        latest: Clip | None = None
 
         def noted() -> Iterator[Shot]:
-            nonlocal duration
+            nonlocal latest
             for shot in shots:
                 warnings.update(dict.fromkeys(shot.clip.warnings))
-                duration = shot.clip.duration
+                latest = shot.clip
                 yield shot
 
         segments = []
         try:
-            for segment in caption_shots(noted(), self.describer, explain=explain):
-                segments.append(segment)
-                yield segment
+            for segment in caption_shots(
+                noted(), self.describer, explain=request.explain, candidates=request.candidates
+            ):
+                segments.append(_with_candidates(segment, request))
+                yield segments[-1]
         except DescriptionError as error:
             raise InputError(file, str(error)) from error
-        yield Result(
-            file, duration, main_caption(segments), tuple(segments), self.name, tuple(warnings)
+        assert latest
+        yield self._row(file, latest, segments, warnings)
+
+
+def _with_candidates(segment: Segment, request: _Request) -> Segment:
+    """A blank picture, or a model that writes one answer, has its caption as the only one."""
+    if request.candidates and not segment.candidates:
+        return replace(segment, candidates=(segment.text,))
+    return segment
+
+
+def _kind(video: object) -> str:
+    if isinstance(video, str | os.PathLike):
+        return "path"
+    return "file" if isinstance(video, bytes | bytearray) or hasattr(video, "read") else "frames"
+
+
+@contextmanager
+def _on_disk(file: Any) -> Iterator[tuple[str, str]]:
+    """A file object's name, and a temporary copy of it that a decoding process can open."""
+    if isinstance(file, bytes | bytearray):
+        file = io.BytesIO(file)
+    name = file.name if isinstance(getattr(file, "name", None), str) else _UNNAMED
+    with tempfile.TemporaryDirectory(prefix="cliptell-") as folder:
+        # Only its extension tells a stream of JPEGs from a photo.
+        copy = Path(
+            folder, "video.mjpeg" if name.lower().endswith((".mjpeg", ".mjpg")) else "video"
         )
+        try:
+            if not isinstance(file.read(0), bytes):
+                raise UsageError(f"{name}: is open as text; open it with mode 'rb'")
+            if hasattr(file, "seekable") and file.seekable():
+                file.seek(0)  # as Pillow does, since a buffer that was just filled is at its end
+            with copy.open("wb") as stream:
+                shutil.copyfileobj(file, stream)
+        except (OSError, ValueError) as error:
+            raise InputError(name, f"cannot be read: {error}") from error
+        try:
+            yield name, str(copy)
+        except InputError as error:
+            raise InputError(name, error.cause) from None
