@@ -7,11 +7,22 @@ from typing import TYPE_CHECKING
 from cliptell.version import __version__
 
 if TYPE_CHECKING:
+    from cliptell.archive.library import Archive, Hit
     from cliptell.captioner import Captioner
     from cliptell.errors import CliptellError
-    from cliptell.results import Result, Segment, Word
+    from cliptell.results import Result, Segment, Speech, Word
 
-__all__ = ["Captioner", "CliptellError", "Result", "Segment", "Word", "__version__"]
+__all__ = [
+    "Archive",
+    "Captioner",
+    "CliptellError",
+    "Hit",
+    "Result",
+    "Segment",
+    "Speech",
+    "Word",
+    "__version__",
+]
 
 # These libraries report usage unless told otherwise before they are imported.
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
@@ -19,10 +30,13 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
 
 _HOMES = {
+    "Archive": "archive.library",
     "Captioner": "captioner",
     "CliptellError": "errors",
+    "Hit": "archive.library",
     "Result": "results",
     "Segment": "results",
+    "Speech": "results",
     "Word": "results",
 }
 

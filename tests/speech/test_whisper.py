@@ -1,8 +1,10 @@
+import json
+
 import numpy as np
 import pytest
 from PIL import Image
 
-from cliptell import CliptellError
+from cliptell import Archive, CliptellError, Result, Segment
 from cliptell.errors import InputError, MissingExtraError, UsageError
 from cliptell.speech import Transcriber
 from cliptell.speech import transcriber as transcribing
@@ -25,13 +27,19 @@ def beep(tmp_path_factory):
 
 
 @pytest.mark.hub
-def test_words_are_heard_each_time_and_at_their_time(transcriber, tmp_path):
-    line = spoken("The lighthouse keeper found a purple elephant on the beach.", tmp_path)
+def test_a_word_is_found_each_time_it_is_spoken_and_at_its_time(transcriber, tmp_path):
+    opening = "The lighthouse keeper found a purple"
+    line = spoken(f"{opening} elephant on the beach.", tmp_path)
+    word = len(np.trim_zeros(spoken(opening, tmp_path))) / RATE
     sound = np.concatenate([music(6), silence(1), line, silence(40), line, silence(1)])
-    speech = transcriber.transcribe(write_film(tmp_path / "a.mkv", sound, rate=1, start=30))
-    speech = [said for said in speech if "purple elephant" in said.text]
-    expected = [7, 47 + len(line) / RATE]
-    assert [said.start for said in speech] == pytest.approx(expected, abs=0.6)
+    film = write_film(tmp_path / "a.mkv", sound, rate=1, start=30)
+
+    shots = Segment(0, 30, "A wall.", 1), Segment(30, 56, "A wall.", 1)
+    result = Result(str(film), 56, "A wall.", shots, "fake", speech=transcriber.transcribe(film))
+    (tmp_path / "a.jsonl").write_text(json.dumps(result.to_row()) + "\n")
+    with Archive(tmp_path / "a.jsonl") as archive:
+        times = sorted(hit.time for hit in archive.search("elephant"))
+    assert times == pytest.approx([7 + word, 47 + len(line) / RATE + word], abs=1.5)
 
 
 @pytest.mark.hub

@@ -15,6 +15,7 @@ from cliptell.version import __version__
 COMMANDS = (
     "caption",
     "search",
+    "export",
     "serve",
     "explain",
     "train",
@@ -58,7 +59,8 @@ def main() -> None:
     logger.setLevel(logging.INFO)
     logger.propagate = False
     try:
-        app(prog_name="cliptell")
+        # On Windows, Typer would take `clip[1].mp4` for a pattern; the commands expand their own.
+        app(prog_name="cliptell", windows_expand_args=False)
     except Interrupted as stop:
         say(str(stop))
         sys.exit(130)

@@ -1,0 +1,130 @@
+"""`cliptell export`."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from cliptell.cli.terminal import progress_bars, say, warn
+from cliptell.errors import Interrupted
+
+if TYPE_CHECKING:
+    from cliptell.archive.export import Exported
+
+_FILTERS = "Which segments"
+
+
+def export(
+    results: Annotated[
+        list[Path],
+        Argument(metavar="RESULTS", help="JSONL or CSV files that cliptell caption wrote."),
+    ],
+    out: Annotated[
+        Path, Option("--out", "-o", metavar="PATH", help="The file or folder to write.")
+    ],
+    format: Annotated[
+        str | None,
+        Option(
+            "--format",
+            "-f",
+            metavar="FORMAT",
+            help="jsonl, csv, vtt, srt or parquet for the results again; clips, videofolder or "
+            "webdataset for a folder of cut clips; otio, edl or fcpxml for an editing program; "
+            "html for one page. By default, the extension of --out.",
+        ),
+    ] = None,
+    query: Annotated[
+        str | None,
+        Option(
+            "--query",
+            "-q",
+            metavar="TEXT",
+            help="Those that cliptell search finds, best first.",
+            rich_help_panel=_FILTERS,
+        ),
+    ] = None,
+    top: Annotated[
+        int | None,
+        Option(
+            "--top",
+            "-n",
+            min=1,
+            metavar="N",
+            help="At most this many. With --query, 10 by default.",
+            rich_help_panel=_FILTERS,
+        ),
+    ] = None,
+    min_duration: Annotated[
+        float | None,
+        Option(min=0, metavar="S", help="At least S seconds long.", rich_help_panel=_FILTERS),
+    ] = None,
+    max_duration: Annotated[
+        float | None,
+        Option(min=0, metavar="S", help="At most S seconds long.", rich_help_panel=_FILTERS),
+    ] = None,
+    min_confidence: Annotated[
+        float | None,
+        Option(
+            min=0,
+            max=1,
+            metavar="P",
+            help="With at least this confidence. A corrected caption counts as 1.",
+            rich_help_panel=_FILTERS,
+        ),
+    ] = None,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace files that are in the way, edited ones too.")
+    ] = False,
+) -> None:
+    """Turn results into clips, a data set, an editing sequence, a page or another table."""
+    from cliptell.archive.export.formats import FOLDER_FORMATS, choose_format
+    from cliptell.archive.library import Archive
+
+    format = choose_format(out, format)
+    try:
+        with Archive(*results) as archive, _progress() as progress:
+            exported = archive.export(
+                out,
+                format,
+                query=query,
+                top=top,
+                min_duration=min_duration,
+                max_duration=max_duration,
+                min_confidence=min_confidence,
+                overwrite=overwrite,
+                progress=progress,
+            )
+    except KeyboardInterrupt:
+        outcome = "the same command carries on" if format in FOLDER_FORMATS else "run it again"
+        raise Interrupted(f"Stopped; {outcome}.") from None
+    _report(exported, out)
+    if exported.failures:
+        raise Exit(1)
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[[int, int], None]]:
+    with progress_bars() as bars:
+        bars.speed_estimate_period = 600  # A long clip can take minutes.
+        task = bars.add_task("Exporting", total=None)
+        yield lambda done, total: bars.update(task, completed=done, total=total)
+
+
+def _report(exported: "Exported", out: Path) -> None:
+    for failure in exported.failures:
+        say(f"error: {failure}")
+    if kept := exported.kept:
+        others = f" and {len(kept) - 1:,} more" if len(kept) > 1 else ""
+        warn(f"kept {kept[0]}{others}, edited or not cliptell's; --overwrite replaces such files")
+    summary = f"Exported {_count(exported.segments, 'segment')} to {out}"
+    if exported.reused:
+        summary += f"; {exported.reused:,} already done"
+    if exported.failures:
+        summary += f"; {_count(len(exported.failures), 'file')} failed"
+    say(f"{summary}.")
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
