@@ -49,7 +49,9 @@ def children():
 def test_a_clip_is_one_segment(captioner, clips):
     result = captioner.caption(clips[0], explain=True)
     text = "A red scene."
-    assert result == Result(str(clips[0]), 1.0, text, (Segment(0, 1, text, 0.75),), "fake")
+    picture = {"width": 64, "height": 48, "frame_rate": 5}
+    segments = (Segment(0, 1, text, 0.75),)
+    assert result == Result(str(clips[0]), 1.0, text, segments, "fake", **picture)
     (segment,) = result.segments
     assert [word.text for word in segment.words] == text.split()
     assert len(segment.embeddings) == len(segment.frame_times) == 4

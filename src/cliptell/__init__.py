@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 from cliptell.version import __version__
 
 if TYPE_CHECKING:
-    from cliptell.archive.library import Archive, Hit
+    from cliptell.archive.hits import Hit
+    from cliptell.archive.library import Archive
     from cliptell.captioner import Captioner
     from cliptell.errors import CliptellError
     from cliptell.results import Result, Segment, Speech, Word
@@ -33,7 +34,7 @@ _HOMES = {
     "Archive": "archive.library",
     "Captioner": "captioner",
     "CliptellError": "errors",
-    "Hit": "archive.library",
+    "Hit": "archive.hits",
     "Result": "results",
     "Segment": "results",
     "Speech": "results",

@@ -275,9 +275,7 @@ class Captioner:
 
         segments = []
         try:
-            for segment in caption_shots(
-                noted(), self.describer, explain=request.explain, candidates=request.candidates
-            ):
+            for segment in caption_shots(noted(), self.describer, explain=request.explain):
                 segments.append(_with_candidates(segment, request))
                 yield segments[-1]
         except DescriptionError as error:

@@ -86,7 +86,7 @@ class Sound:
         for stream in self._container.streams:
             if stream.index != track.index:
                 stream.discard = Discard.all
-        may_jump = self._container.format.flags & av.format.Flags.ts_discont.value
+        may_jump = av.format.Flags.ts_discont in av.format.Flags(self._container.format.flags)
         zero, following = self._origin, None
         for frame in _frames(self._container, track):
             time = following or 0.0 if frame.time is None else frame.time - zero

@@ -19,7 +19,7 @@ from cliptell.archive.export.job import Job
 from cliptell.storage.writers import encodable, one_line
 
 if TYPE_CHECKING:
-    from cliptell.archive.library import Hit
+    from cliptell.archive.hits import Hit
 
 SHARD_CLIPS, SHARD_SECONDS = 1000, 1800
 """A shard is closed at either. Half an hour of 720p is about 1 GB."""

@@ -12,7 +12,8 @@ from cliptell.archive.export.job import Exported, Job
 from cliptell.errors import InputError, UsageError, require_extra
 
 if TYPE_CHECKING:
-    from cliptell.archive.library import Archive, Hit
+    from cliptell.archive.hits import Hit
+    from cliptell.archive.library import Archive
 
 # Writers are named rather than imported, so that the command line starts without them.
 _WRITERS = {

@@ -21,7 +21,7 @@ from cliptell.video.clip import Sampling, Span
 from cliptell.video.reader import Video
 
 if TYPE_CHECKING:
-    from cliptell.archive.library import Hit
+    from cliptell.archive.hits import Hit
 
 MAX_SEGMENTS = 10_000
 """About 130 MB of page."""

@@ -14,7 +14,8 @@ from cliptell.video.pool import Decoders
 from cliptell.video.workers import Task
 
 if TYPE_CHECKING:
-    from cliptell.archive.library import Archive, Hit, Video
+    from cliptell.archive.hits import Hit, Video
+    from cliptell.archive.library import Archive
     from cliptell.results import Speech
 
 

@@ -20,7 +20,7 @@ from cliptell.errors import UsageError
 from cliptell.storage.writers import encodable, one_line
 
 if TYPE_CHECKING:
-    from cliptell.archive.library import Hit
+    from cliptell.archive.hits import Hit
 
 _log = logging.getLogger(__name__)
 

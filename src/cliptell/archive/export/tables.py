@@ -25,7 +25,7 @@ from cliptell.storage.writers import (
 )
 
 if TYPE_CHECKING:
-    from cliptell.archive.library import Video
+    from cliptell.archive.hits import Video
 
 
 def write_rows(job: Job) -> None:
@@ -128,7 +128,7 @@ def _csv_lines(videos: list[Video]) -> Iterator[str]:
 
 
 def _records(video: Video) -> Iterator[dict[str, Any]]:
-    row = video.result.to_row() | {"path": str(video.path)}
+    row: dict[str, Any] = video.result.to_row() | {"path": str(video.path)}
     if not row["segments"]:
         yield row
     for segment in row["segments"]:
