@@ -189,6 +189,65 @@ def test_settings_that_a_model_refuses_are_dropped(server):
     assert server.requests[-1][2].keys() == {"model", "messages"}
 
 
+def test_the_cap_is_renamed_when_the_server_asks(server):
+    words = "'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead."
+    assert describe(server, fails(400, words), says("A dog.")).text == "A dog."
+    request = server.requests[-1][2]
+    assert (request.get("max_tokens"), request["max_completion_tokens"]) == (None, 256)
+
+
+def test_reasoning_that_the_limit_cut_is_never_a_caption(server):
+    musing = says("Okay, the user wants a caption. Let me look at the", "length")
+    assert describe(server, musing, says("Let me look.</think>A dog.")).text == "A dog."
+    assert [body["max_tokens"] for *_, body in server.requests] == [256, 8192]
+    said = describe(server, musing)
+    assert not said.text
+    assert "spent its tokens" in said.error
+
+
+def test_an_answer_cut_after_its_reasoning_keeps_its_whole_sentences(server):
+    assert describe(server, says("Hm.</think>A dog runs. It is", "length")).text == "A dog runs."
+
+
+@pytest.mark.parametrize(
+    ("step", "words", "clips"),
+    [
+        (fails(500, "image input is not supported"), "image input is not supported", 3),
+        ((429, {"error": {"message": "No quota", "code": "insufficient_quota"}}, {}), "quota", 1),
+        ((400, [{"error": {"message": "API key not valid."}}], {}), "not valid.*check the key", 1),
+        ((422, {"detail": [{"msg": "unknown field"}]}, {}), "unknown field", 3),
+        (fails(400, "At most 1 image(s) may be provided in one request."), "--frames 1", 3),
+    ],
+)
+def test_a_failure_that_every_file_meets_stops_the_run_in_the_servers_words(
+    server, step, words, clips
+):
+    server.script[:] = [step]
+    describer = load_vlm(server.options)
+    for _ in range(clips - 1):
+        assert describer.describe([make_clip()])[0].error
+    with pytest.raises(CliptellError, match=words):
+        describer.describe([make_clip()])
+
+
+def test_scattered_failures_and_refusals_do_not_stop_the_run(server):
+    server.script[:] = [*[fails(400), fails(400), says("A dog.")] * 2, says(None, refusal="No.")]
+    said = load_vlm(server.options).describe([make_clip()] * 10)
+    assert [bool(one.text) for one in said] == [False, False, True] * 2 + [False] * 4
+
+
+@pytest.mark.parametrize(("scheme", "words"), [("socks5", "socksio"), ("socks", "must be a URL")])
+def test_a_proxy_that_cannot_be_used_costs_one_line(server, monkeypatch, scheme, words):
+    monkeypatch.setattr(chat, "_is_loopback", lambda host: False)
+    monkeypatch.setitem(sys.modules, "socksio", None)
+    for name in ("no_proxy", "NO_PROXY", "all_proxy"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("ALL_PROXY", f"{scheme}://me:secret@127.0.0.1:{server.server_port}")
+    with pytest.raises(CliptellError, match=words) as caught:
+        describe(server)
+    assert "secret" not in str(caught.value)
+
+
 def test_the_key_is_never_shown_even_if_the_server_repeats_it(server, caplog):
     caplog.set_level(logging.DEBUG)
     said = describe(server, fails(500, f"bad {KEY}"), fails(400, f"{'x' * 190} {KEY}"))

@@ -4,11 +4,12 @@ import ipaddress
 import json
 import logging
 import os
+import re
 import time
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from typing import Any
+from typing import Any, NoReturn
 
 import httpx2
 
@@ -22,7 +23,17 @@ KEY_VARIABLE = "CLIPTELL_API_KEY"
 TIMEOUT_VARIABLE = "CLIPTELL_ENDPOINT_TIMEOUT"
 MAX_REPLY_BYTES = 2**20
 
+MAX_REASONING_TOKENS = 8192
+"""The limit for a second try at a reply that the usual one cut short."""
+
 _PASSING = frozenset({408, 409, 425, 429})
+_SAME_FAILURES = 3  # in a row, after which no other file is expected to do better
+_CAPS = ("max_tokens", "max_completion_tokens")
+_TOO_MUCH = re.compile(
+    r"(at most|more than|too many|only|maximum|limit|multiple|single)\b.{0,40}\bimage"
+    r"|context (size|length|window)|too (long|large)",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -38,6 +49,10 @@ class Patience:
 
 class NoAnswerError(Exception):
     """This request got no text, though the next one might."""
+
+
+class _DeclinedError(NoAnswerError):
+    """The model will not describe these frames, which says nothing of any others."""
 
 
 class _PassingError(Exception):
@@ -64,6 +79,7 @@ class ChatClient:
             "temperature": 0,
             "max_tokens": MAX_NEW_TOKENS,
         }
+        self._last_failure = "", 0  # and how many requests in a row have met it
         self._is_local = _is_loopback(self._url.host)
         if self._key and self._url.scheme == "http" and not self._is_local:
             logger.warning("%s is not https, so the key travels unencrypted", self.address)
@@ -73,6 +89,22 @@ class ChatClient:
 
         Raises `NoAnswerError`, or `CliptellError` where every other message would fail too.
         """
+        try:
+            answer = self._ask_patiently(content)
+        except NoAnswerError as error:
+            # Servers number their requests, and count each one's tokens.
+            gist = re.sub(r"\w*\d\w*", "", str(error))
+            times = self._last_failure[1] + 1 if gist == self._last_failure[0] else 1
+            self._last_failure = gist, times
+            if times >= _SAME_FAILURES and not isinstance(error, _DeclinedError):
+                raise CliptellError(
+                    f"{error}; stopped after {times} such failures in a row"
+                ) from None
+            raise
+        self._last_failure = "", 0
+        return answer
+
+    def _ask_patiently(self, content: list[dict[str, Any]]) -> str:
         attempts = self._patience.attempts
         attempt = 1
         with self._connection() as client:
@@ -93,12 +125,22 @@ class ChatClient:
         if self._key:
             headers["Authorization"] = f"Bearer {self._key}"
         timeout = self._patience.timeout
-        return httpx2.Client(
-            headers=headers,
-            timeout=httpx2.Timeout(timeout, connect=min(timeout, 10)),
-            follow_redirects=False,  # the frames and the key go only where the user said
-            trust_env=not self._is_local,  # a proxy cannot reach this machine's own ports
-        )
+        try:
+            return httpx2.Client(
+                headers=headers,
+                timeout=httpx2.Timeout(timeout, connect=min(timeout, 10)),
+                follow_redirects=False,  # the frames and the key go only where the user said
+                trust_env=not self._is_local,  # a proxy cannot reach this machine's own ports
+            )
+        except ImportError:
+            raise CliptellError(
+                "the SOCKS proxy in ALL_PROXY or HTTPS_PROXY needs a package: pip install socksio"
+            ) from None
+        except (ValueError, httpx2.InvalidURL):  # its words would show the proxy's password
+            raise UsageError(
+                "the proxy in ALL_PROXY, HTTPS_PROXY or HTTP_PROXY must be a URL "
+                "that begins with http://, https:// or socks5://"
+            ) from None
 
     def _wait(self, error: _PassingError, attempt: int) -> None:
         wait = self._patience.first_wait * 2 ** (attempt - 1) if error.wait is None else error.wait
@@ -116,13 +158,17 @@ class ChatClient:
             return self._answer(body)
         complaint = _complaint(body)
         cause = f"answered {status}{self._quoted(complaint)}"
-        if status in _PASSING or status >= 500:
-            raise _PassingError(cause, _retry_after(response.headers.get("Retry-After")))
+        if status == 429 and b"insufficient_quota" in body:  # no wait refills it
+            raise CliptellError(f"{self.address}: {cause}")
         if status == 400 and self._give_way(complaint):
             return self._attempt(client, content)
+        if status == 413 or (status != 429 and _TOO_MUCH.search(complaint)):
+            raise NoAnswerError(f"{self.address}: {cause}; try fewer frames, such as --frames 1")
+        if status in _PASSING or status >= 500:
+            raise _PassingError(cause, _retry_after(response.headers.get("Retry-After")))
         if 300 <= status < 400:
             advice = "redirects are not followed, so give the final URL"
-        elif status in (401, 402, 403):
+        elif status in (401, 402, 403) or "API key" in complaint:
             advice = "check the key" if self._key else f"put a key in {KEY_VARIABLE}"
         elif status in (404, 405):
             advice = f"check the URL and the model's name, {self._settings['model']}"
@@ -164,18 +210,36 @@ class ChatClient:
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             cause = f"sent no chat completion{self._quoted(_complaint(body))}"
             raise _PassingError(cause) from None
-        if text := tidied(self._redacted(content), cut_short=reason == "length"):
+        # A template may put the opening tag in the prompt, so thoughts that the limit has cut
+        # look just like an answer. Only a closing tag, or a field of their own, sets them apart.
+        thoughts_ended = "</think>" in content or any(
+            message.get(field) for field in ("reasoning", "reasoning_content")
+        )
+        text = tidied(self._redacted(content), cut_short=reason == "length")
+        if text and (reason != "length" or thoughts_ended):
             return text
         if message.get("refusal") or reason == "content_filter":
             refusal = self._quoted(str(message.get("refusal") or ""))
-            raise NoAnswerError(f"{self.address}: the model declined to answer{refusal}")
-        if reason == "length" and self._give_way("max_tokens"):
-            raise _PassingError("spent its tokens before it answered", wait=0)
+            raise _DeclinedError(f"{self.address}: the model declined to answer{refusal}")
+        if reason == "length":
+            self._raise_cap()
         raise _PassingError("sent an empty reply")
 
+    def _raise_cap(self) -> NoReturn:
+        """Allow a reply that was cut short many more tokens, once."""
+        cap = next((name for name in _CAPS if name in self._settings), None)
+        if cap is None or self._settings[cap] >= MAX_REASONING_TOKENS:
+            raise NoAnswerError(f"{self.address}: spent its tokens before it finished an answer")
+        self._settings[cap] = MAX_REASONING_TOKENS
+        raise _PassingError("spent its tokens before it finished an answer", wait=0)
+
     def _give_way(self, complaint: str) -> bool:
-        """Drop a setting that is named in `complaint`. Reasoning models refuse or outgrow both."""
-        named = [name for name in ("temperature", "max_tokens") if name in complaint]
+        """Rename or drop a setting that `complaint` names, as reasoning models demand."""
+        old, new = _CAPS
+        if new in complaint and old in self._settings:
+            self._settings[new] = self._settings.pop(old)
+            return True
+        named = [name for name in ("temperature", *_CAPS) if name in complaint]
         return any([self._settings.pop(name, None) is not None for name in named])  # noqa: C419
 
     def _quoted(self, text: str) -> str:
@@ -240,9 +304,11 @@ def _complaint(body: bytes) -> str:
         text = body.decode(errors="replace")
         return "a web page" if text.lstrip().startswith("<") else text
     for key in ("error", "detail", "message"):
+        if isinstance(said, list) and said:  # as from Gemini
+            said = said[0]
         if isinstance(said, dict) and key in said:
             said = said[key]
-    return said if isinstance(said, str) else ""
+    return said if isinstance(said, str) else json.dumps(said) if said else ""
 
 
 def _retry_after(header: str | None) -> float | None:

@@ -39,7 +39,9 @@ class EndpointDescriber:
             self._chat.address, self.name, self.sampling, self._prompt
         )
 
-    def describe(self, clips: Sequence[Clip], *, explain: bool = False) -> list[Description]:
+    def describe(
+        self, clips: Sequence[Clip], *, explain: bool = False, candidates: int = 0
+    ) -> list[Description]:
         return [self._describe(clip) for clip in clips]
 
     def _describe(self, clip: Clip) -> Description:
