@@ -26,7 +26,6 @@ from cliptell.video.views import (
     Mask,
     View,
     connected,
-    count,
     densest,
     grow,
     to_pixels,
@@ -47,7 +46,10 @@ _FLIP = 0.1  # the share that changes with a whole slide, and is more than an in
 _SMALLEST_EVENT = 12  # new pixels, of 14,400
 _SMALLEST_ON_SCREEN = 70  # more than a pointer has
 _SMALLEST_STEP = 10  # changed pixels, besides the pointer's old and new places
-_RESTFUL = 60  # changed pixels that a calm scene may have
+_RESTFUL = 0.15  # the share of cells that may change in a calm scene, as in a gust of wind
+_CLOCK_HEIGHT, _CLOCK_WIDTH = 5, 6  # cells, from its seconds to its hours
+_MOST_THINGS = 3  # that are looked at in one view
+_LARGE = 150  # new pixels, which no swaying explains
 _LIVELY = 200  # new pixels, by which action in a restless part differs from swaying
 
 LATENCY = (max(_FIRST_LOOK + _LAG, _PAUSE + _AHEAD) + 2) / VIEW_RATE
@@ -92,6 +94,10 @@ class _Event:
     scene: _Scene
     cells: Mask
     """Where it is."""
+    trail: Mask
+    """Where it has been."""
+    marked: bool
+    """Whether it began in a calm scene, and so has a cue of its own."""
     size: int = 0
     """The most new pixels that it has shown."""
 
@@ -109,6 +115,7 @@ class ChangeFinder:
         self._now = 0  # the next moment to judge
         self._scene_start = 0
         self._calm_since = 0
+        self._settling_until = -1  # after an event, while the camera's exposure recovers
         self._has_slides = False
         self._learned: tuple[int, _Scene] | None = None
         self._event: _Event | None = None
@@ -118,11 +125,10 @@ class ChangeFinder:
         ticks = math.ceil(end * VIEW_RATE) - math.ceil(start * VIEW_RATE)
         if not ticks:
             return
-        view = View.of(render())
+        view = View(render())
         moved = still = np.zeros(CELLS, np.uint8)
         if self._count:
-            moved = count(Difference(self._moments[self._count - 1].view, view).changed)
-            moved[moved < 2] = 0  # noise
+            moved = Difference(self._view(self._count - 1), view).changed
         for _ in range(min(ticks, _MEMORY)):  # a frame may be held for hours
             self._moments[self._count] = _Moment(start, view, moved)
             self._count += 1
@@ -159,16 +165,15 @@ class ChangeFinder:
     def _judge_upheaval(self) -> None:
         """Most of the picture has changed: a flash, or else the start of another scene."""
         now = self._now
-        before = self._view(now - 1)
         if not self._moments[min(now + 3, self._count - 1)].upheaval:
-            lasting = count(Difference(before, self._view(now + 2)).changed)
+            lasting = self._difference(now - 1, now + 2).changed
             if np.count_nonzero(lasting) < _UPHEAVAL / 4 * lasting.size:
                 self._skip_to(now + 2)
                 return
         was_calm = not self._event and self._is_calm(now - _CALM, now - 1)
         self._scene_start = self._calm_since = now
         self._event = self._learned = None
-        self._has_slides = False
+        self._has_slides, self._settling_until = False, -1
         self._moments[now].moved = np.zeros(CELLS, np.uint8)
         settles = self._is_calm(now, now + _CALM - 1)
         if was_calm or settles:
@@ -185,9 +190,11 @@ class ChangeFinder:
         scene = self._scene()
         if scene.is_lively:
             return False
-        difference = Difference(self._view(first), self._view(last))
-        changed = count(difference.changed) * ~scene.near_restless
-        return _besides_pointer(changed) < _RESTFUL
+        difference = self._difference(first, last)
+        if (difference.changed * ~scene.near_restless > 0).mean() > _RESTFUL:
+            return False
+        newcomers = _newcomers(difference, scene.near_restless, scene, _SMALLEST_EVENT)
+        return _besides_pointer(difference.changed * newcomers) < _SMALLEST_ON_SCREEN
 
     def _scene(self) -> _Scene:
         if self._learned and self._now - self._learned[0] < _SECOND:
@@ -198,9 +205,12 @@ class ChangeFinder:
         seconds = [self._moved(n, min(n + _SECOND, stop)) for n in range(first, stop, _SECOND)]
         restless = np.sum([np.zeros(CELLS), *seconds], axis=0)
         restless = restless >= np.clip(len(seconds) - 1, 2, _RESTLESS)
-        is_screen = self._has_slides or self._view(self._now).is_screen()
-        near = grow(restless, 5 if is_screen else 2) | (beside := grow(restless, 1, 7))
-        self._learned = self._now, _Scene(grow(restless, 1), near, beside, is_screen)
+        is_screen = self._has_slides or self._view(self._now).is_screen
+        restless = grow(restless, 1)
+        one_line = restless & (grow(restless.sum(axis=0)[None], 0, 2) <= _CLOCK_HEIGHT)
+        beside = restless | grow(one_line, 0, _CLOCK_WIDTH)
+        near = beside | grow(restless, 4) if is_screen else beside
+        self._learned = self._now, _Scene(restless, near, beside, is_screen)
         return self._learned[1]
 
     def _find_step(self, scene: _Scene) -> bool:
@@ -210,27 +220,30 @@ class ChangeFinder:
             (now, now, scene.beside_restless),
             (now - 1, now + 4, scene.near_restless),
         ):
-            if first <= max(self._calm_since, self._scene_start) or last >= self._count:
+            if first <= self._calm_since + _AROUND_STEP or last >= self._count:
                 continue
             around = self._moved(first - _AROUND_STEP, first)
             around |= self._moved(last + 1, last + 1 + _AROUND_STEP)
             calm = ~(ignored | grow(around, 1))
             if not (self._moved(now, now + 1) & calm).any():
                 continue
-            changed = self._changed(first - 1, last)
-            counts = count(changed)
+            step = self._difference(first - 1, last)
+            counts = step.changed
             if _besides_pointer(counts * calm) < _SMALLEST_STEP:
                 continue
             # What drifts slowly has no movement from one view to the next.
-            before = max(first - 1 - _AROUND_STEP, self._calm_since)
-            drift = self._changed(before, first - 1) | self._changed(last, last + _AROUND_STEP)
-            calm &= ~grow(count(drift) >= 2, 1)
+            before = first - 1 - _AROUND_STEP
+            drift = self._difference(before, first - 1).changed
+            drift |= self._difference(last, last + _AROUND_STEP).changed
+            calm &= ~grow(drift > 0, 1)
             if _besides_pointer(counts * calm) < _SMALLEST_STEP or scene.is_lively:
                 continue
             if last > first and 2 * counts[calm].sum() < counts[~ignored].sum():
                 continue  # the calm middle of something large that is passing
-            self._accept_step(self._halfway(first, last, changed & to_pixels(calm)), last)
-            return True
+            middle, fades = self._transition(first, last, step.pixels & to_pixels(calm))
+            if first == last or fades or scene.is_screen:
+                self._accept_step(middle, last)
+                return True
         return False
 
     def _is_flip(self) -> bool:
@@ -242,7 +255,7 @@ class ChangeFinder:
         if len({self._moments[n].time for n in range(now - 2, now + 3)}) < 3:
             return False  # at one frame a second, any motion looks like this
         around = self._moved(now - 2, now) | self._moved(now + 1, now + 3)
-        screens = (self._view(n).is_screen() for n in (now - 1, now))
+        screens = (self._view(n).is_screen for n in (now - 1, now))
         return 4 * np.count_nonzero(around) < cells and all(screens)
 
     def _accept_step(self, middle: int, last: int) -> None:
@@ -251,39 +264,40 @@ class ChangeFinder:
         self._skip_to(last)
         self._calm_since = self._now
 
-    def _halfway(self, first: int, last: int, pixels: Mask) -> int:
-        """The first view in which `pixels` are more like the end of a step than its start."""
+    def _transition(self, first: int, last: int, pixels: Mask) -> tuple[int, bool]:
+        """The view in which a step is half done, and whether it passes through a blend."""
         shown = np.array([self._view(n).planes[:, pixels] for n in range(first - 1, last + 1)], int)
-        from_start, from_end = (np.abs(shown - shown[n]).sum(axis=(1, 2)) for n in (0, -1))
-        return first - 1 + int((from_start > from_end).argmax())
+        distances = np.abs(shown - shown[0]).sum(axis=1)
+        progress = distances / np.maximum(distances[-1], 1)
+        blended = (np.abs(progress - 0.5) < 0.35).mean(axis=1).max() > 0.7
+        return first - 1 + int((np.median(progress, axis=1) >= 0.5).argmax()), bool(blended)
 
     def _find_event(self, scene: _Scene) -> None:
         now = self._now
-        empty = self._view(max(self._calm_since, now - _LAG))
-        difference = Difference(empty, self._view(now))
-        changed = count(difference.changed)
+        empty = max(self._calm_since, now - _LAG)
+        difference = self._difference(empty, now)
         smallest = _SMALLEST_ON_SCREEN if scene.is_screen else _SMALLEST_EVENT
-        if changed.sum() < smallest:
+        if difference.changed.sum() < smallest:
             return
-        new = count(difference.new())
-        if scene.is_lively or (not scene.is_screen and new.sum() >= _LIVELY):
+        if scene.is_lively or (not scene.is_screen and _has_action(difference, scene)):
             self.active.append(self._moments[now].time)
-        size, square = densest(new * ~scene.near_restless, 2)
-        if size < smallest:
-            return
-        cells = connected(square & (new > 0), (changed > 0) & ~scene.restless)
+        cells = _newcomers(difference, scene.near_restless, scene, smallest)
         if not (cells & self._moved(now - 1, now + 1)).any():
-            return  # the light has changed
-        if size < 2 * _SMALLEST_ON_SCREEN and difference.is_rearranged(grow(cells, 1)):
-            return  # a gust of wind
-        later = count(Difference(empty, self._view(now + 1)).changed) * ~scene.restless
-        if 2 * densest(later, 2)[0] < smallest:
+            return  # nothing, or a change in the light
+        later = self._difference(empty, now + 1)
+        if 2 * densest(later.changed * ~scene.restless, 2)[0] < smallest:
             return  # a glint or an insect, in a single view
+        if _is_pointer(difference, scene) or _is_pointer(self._difference(empty, now + 4), scene):
+            return
         start = self._trace_back(cells, scene)
-        if self._is_calm(start - _CALM, start - 1):
+        if (
+            marked := self._is_calm(start - _CALM, start - 1)
+            or self._calm_since + _CALM <= start <= self._settling_until
+        ):
             self._mark(start)
         self.active.extend(self._moments[n].time for n in range(start, now + 1))
-        self._event = _Event(start, now, self._view(max(self._calm_since, start - 2)), scene, cells)
+        before = self._view(max(self._calm_since, start - 2))
+        self._event = _Event(start, now, before, scene, cells, cells, marked)
 
     def _trace_back(self, cells: Mask, scene: _Scene) -> int:
         """When the movement began that has led to these cells."""
@@ -299,19 +313,19 @@ class ChangeFinder:
     def _follow(self, event: _Event) -> None:
         now, scene = self._now, event.scene
         difference = Difference(event.empty, self._view(now))
-        counts = count(difference.changed) * ~scene.near_restless
-        new = count(difference.new()) * ~scene.restless
-        cells = np.maximum(counts, new) >= 2
+        cells = _newcomers(difference, scene.restless, scene, _SMALLEST_EVENT // 2)
+        # It may cross something of its own colour, and have no new pixels for a while.
+        cells |= grow(event.cells, 1) & (difference.changed > 0) & ~scene.near_restless
         moved = self._moments[now].moved * (cells | event.cells)
-        event.cells = cells
+        event.cells, event.trail = cells, event.trail | cells
         if _besides_pointer(moved) >= 3 if scene.is_screen else densest(moved, 2)[0] >= 4:
             first = event.last_moved + 1
             self.active.extend(self._moments[n].time for n in range(first, now))
             event.last_moved = now
-        size = int(new.sum())
+        size = int(difference.new[cells].sum())
         event.size = max(event.size, size)
         # A camera is slow to undo the exposure that it chose for a large visitor.
-        gone = scene.is_screen or size < max(_SMALLEST_EVENT / 2, event.size / 8)
+        gone = not cells.any() or (event.size >= _LARGE and size < event.size / 8)
         if now - event.last_moved >= (_CALM if gone else _PAUSE):
             self._end_event(event)
         elif now - event.start >= _MEMORY:  # from now on it is part of the scene
@@ -319,11 +333,12 @@ class ChangeFinder:
 
     def _end_event(self, event: _Event) -> None:
         for n in range(event.start, event.last_moved + 1):
-            self._moments[n].moved = self._moments[n].moved * event.scene.restless
+            self._moments[n].moved = self._moments[n].moved * ~grow(event.trail, 1)
         self._event = self._learned = None
         self._calm_since = last = event.last_moved
-        if self._is_calm(last, min(last + _CALM - 1, self._count - 1)):
+        if event.marked or self._is_calm(last, min(last + _CALM - 1, self._count - 1)):
             self._mark(last)
+            self._settling_until = last + 2 * _CALM
 
     def _skip_to(self, last: int) -> None:
         """Pass over a flash or a step, whose movement says nothing of the scene."""
@@ -335,8 +350,8 @@ class ChangeFinder:
     def _mark(self, number: int) -> None:
         self.changes.append(self._moments[number].time)
 
-    def _changed(self, first: int, last: int) -> Mask:
-        return Difference(self._view(first), self._view(last)).changed
+    def _difference(self, first: int, last: int) -> Difference:
+        return Difference(self._view(first), self._view(last))
 
     def _view(self, number: int) -> View:
         return self._moments[min(max(number, 0), self._count - 1)].view
@@ -347,6 +362,39 @@ class ChangeFinder:
         for n in range(max(first, 0), min(stop, self._count)):
             moved |= self._moments[n].moved
         return moved > 0
+
+
+def _newcomers(difference: Difference, ignored: Mask, scene: _Scene, smallest: int) -> Mask:
+    """The cells of the things that have appeared, each with enough new pixels outside `ignored`."""
+    found = np.zeros(CELLS, bool)
+    if difference.changed[~ignored].sum() < smallest:
+        return found
+    new = difference.new * ~ignored
+    for _ in range(_MOST_THINGS):
+        size, square = densest(new, 2)
+        if size < smallest:
+            break
+        thing = connected(square & (new > 0), (difference.changed > 0) & ~scene.restless)
+        if size >= _LARGE or not difference.is_rearranged(grow(thing, 1)):
+            found |= thing
+        new = new * ~thing
+    return found
+
+
+def _has_action(difference: Difference, scene: _Scene) -> bool:
+    """Whether more goes on in the restless part than swaying: someone is at work there."""
+    if difference.changed[scene.restless].sum() < _LIVELY:
+        return False
+    new = difference.new[scene.restless].sum()
+    return bool(new >= _LIVELY and not difference.is_rearranged(scene.restless))
+
+
+def _is_pointer(difference: Difference, scene: _Scene) -> bool:
+    """Whether something small has only changed places. What enters leaves no gap behind."""
+    changed = difference.changed * ~scene.near_restless
+    size, place = densest(changed, 1)
+    gap = densest(changed * ~connected(place, changed > 0), 1)[0]
+    return size < _SMALLEST_ON_SCREEN and 4 * gap > size and _besides_pointer(changed) < size / 2
 
 
 def _besides_pointer(counts: Counts) -> int:

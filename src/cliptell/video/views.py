@@ -3,11 +3,12 @@
 A view is a frame at 160 by 90 pixels. Results are counted in cells of 4 by 4 pixels.
 """
 
-from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from cliptell.video.clip import Pixels
 
@@ -23,27 +24,25 @@ CELLS = (23, 40)
 """Rows and columns."""
 
 _CELL = 4
-_QUIETEST, _NOISIEST = 11, 30  # the bounds on the levels by which a pixel must change
+_QUIETEST, _NOISIEST = 10, 36  # the bounds on the levels by which a pixel must change
 _SWAY = 2  # pixels by which things may shake or sway, and still be what was there
 
 
-@dataclass(frozen=True, eq=False)
 class View:
-    planes: Pixels
-    """(3, 90, 160) red, green and blue."""
-    slack: Pixels
-    """(90, 160) further levels allowed on edges, where compression and tremor show most."""
+    def __init__(self, rgb: Pixels) -> None:
+        pixels = np.asarray(Image.fromarray(rgb).convert("YCbCr"))
+        self.planes: Pixels = np.ascontiguousarray(pixels.transpose(2, 0, 1))
+        """(3, 90, 160) brightness and colour differences, which are less noisy than RGB."""
+        luma = self.planes[0]
+        self.slack: Pixels = (grow(luma, 1) - ~grow(~luma, 1)) // 8
+        """(90, 160) further levels allowed on edges, where compression and tremor show most."""
 
-    @classmethod
-    def of(cls, pixels: Pixels) -> "View":
-        planes = np.ascontiguousarray(pixels.transpose(2, 0, 1))
-        return cls(planes, (grow(planes[1], 1) - ~grow(~planes[1], 1)) // 8)
-
+    @cached_property
     def is_screen(self) -> bool:
-        """Whether much of it is exactly one colour, as slides and windows are."""
-        red, green, blue = (self.planes[:, ::3, ::3].reshape(3, -1) // 4).astype(np.int32)
-        _, counts = np.unique(red << 12 | green << 6 | blue, return_counts=True)
-        return bool(counts.max() > 0.35 * len(red))
+        """Whether much of its middle is white or exactly one colour, as in slides and windows."""
+        luma, blue, red = self.planes[:, 14:76:2, 40:120:2].reshape(3, -1).astype(np.int32)
+        _, counts = np.unique(luma << 16 | blue << 8 | red, return_counts=True)
+        return bool(counts.max() > 0.3 * len(luma) or _quantile(luma, 0.4) > 247)
 
 
 class Difference:
@@ -52,19 +51,21 @@ class Difference:
     def __init__(self, before: View, after: View) -> None:
         self._before, self._after = _exposed_like(before.planes, after.planes), after.planes
         apart = _distance(self._before, self._after)
-        noise = min(max(5 * int(_median(apart[::4, ::4].ravel())), _QUIETEST), _NOISIEST)
-        self._allowed = np.minimum(before.slack, after.slack) + noise
-        self.changed: Mask = apart > self._allowed
+        noise = 3 * int(_quantile(apart[::3, ::3], 0.75)) + 2
+        allowed = np.minimum(before.slack, after.slack) + min(max(noise, _QUIETEST), _NOISIEST)
+        self.pixels: Mask = apart > allowed
+        self.changed = count(self.pixels)
 
-    def new(self) -> Mask:
+    @cached_property
+    def new(self) -> Counts:
         """The changed pixels whose colour was nowhere near them before."""
-        brighter = self._after - np.minimum(grow(self._before, _SWAY), self._after)
-        darker = np.maximum(~grow(~self._before, _SWAY), self._after) - self._after
-        return self.changed & (np.maximum(brighter, darker).max(axis=0) > _QUIETEST)
+        lowest, highest = ~grow(~self._before, _SWAY), grow(self._before, _SWAY)
+        nearest = np.minimum(np.maximum(self._after, lowest), highest)
+        return count(self.pixels & (_distance(self._after, nearest) > _QUIETEST))
 
     def is_rearranged(self, region: Mask) -> bool:
         """Whether the changed pixels in these cells hold the same colours in other places."""
-        pixels = self.changed & to_pixels(region)
+        pixels = self.pixels & to_pixels(region)
         before, after = self._before[:, pixels], self._after[:, pixels]
         in_any_order = _distance(np.sort(before), np.sort(after)).sum()
         return bool(in_any_order < 0.45 * _distance(before, after).sum())
@@ -74,7 +75,8 @@ def count(pixels: Mask) -> Counts:
     rows = np.zeros((CELLS[0] * _CELL, VIEW[0]), np.uint8)
     rows[: VIEW[1]] = pixels
     rows = rows.reshape(CELLS[0], _CELL, -1).sum(axis=1, dtype=np.uint8)
-    return rows[:, 0::4] + rows[:, 1::4] + rows[:, 2::4] + rows[:, 3::4]
+    counts = rows[:, 0::4] + rows[:, 1::4] + rows[:, 2::4] + rows[:, 3::4]
+    return counts * (counts > 1)  # a lone pixel is noise
 
 
 def to_pixels(cells: Mask) -> Mask:
@@ -118,20 +120,20 @@ def connected(seeds: Mask, cells: Mask) -> Mask:
 
 
 def _distance(a: Pixels, b: Pixels) -> Pixels:
-    """In the colour that differs most."""
+    """In the plane that differs most."""
     return (np.maximum(a, b) - np.minimum(a, b)).max(axis=0)
 
 
-def _median(values: NDArray[T]) -> NDArray[T]:
-    middle = values.shape[-1] // 2
-    return np.partition(values, middle)[..., middle]
+def _quantile(values: NDArray[T], share: float) -> float:
+    rank = int(share * values.size)
+    return float(np.partition(values, rank, axis=None)[rank])
 
 
 def _exposed_like(planes: Pixels, other: Pixels) -> Pixels:
     """`planes`, brightened or dimmed by as much as most of the picture has been."""
-    own, others = (p[:, 2::6, 2::6].reshape(3, -1) + np.float32(8) for p in (planes, other))
-    gains = _median(others / own)
-    if np.abs(gains - 1).max() < 0.015:
+    own, others = (p[0, 2::6, 2::6] + np.float32(8) for p in (planes, other))
+    gain = min(max(_quantile(others / own, 0.5), 0.5), 2)
+    if abs(gain - 1) < 0.015:
         return planes
-    gains = gains.clip(0.5, 2)[:, None, None]
-    return ((planes + np.float32(8)) * gains - 7.5).clip(0, 255).astype(np.uint8)
+    neutral = np.array([-8, 128, 128], np.float32)[:, None, None]
+    return ((planes - neutral) * gain + (neutral + 0.5)).clip(0, 255).astype(np.uint8)
