@@ -23,6 +23,8 @@ CAUSES = {
     "._reference.mp4": "macOS",
     "lfs_pointer.mp4": "Git LFS",
 }
+# Its sound starts one AAC frame before its picture, and a player's clock starts with the sound.
+DELAYS = {"long_audio.mkv": 1024 / 44_100}
 
 
 @pytest.fixture(scope="module")
@@ -49,8 +51,9 @@ def reference(files):
     return np.stack(resized).astype(np.int16)
 
 
-def pixel_error(clip, reference):
-    return np.abs(reference[[round(25 * time) for time in clip.times]] - clip.frames).mean()
+def pixel_error(clip, reference, delay=0):
+    numbers = [round(25 * (time - delay)) for time in clip.times]
+    return np.abs(reference[numbers] - clip.frames).mean()
 
 
 def test_the_same_pictures_at_the_same_times(files, reference):
@@ -58,7 +61,7 @@ def test_the_same_pictures_at_the_same_times(files, reference):
         clip = read_clip(path, Sampling())
         assert clip.warnings == (), path.name
         assert clip.times == pytest.approx((np.arange(12) + 0.5) / 3, abs=4 / 25), path.name
-        assert pixel_error(clip, reference) <= 4, path.name
+        assert pixel_error(clip, reference, DELAYS.get(path.name, 0)) <= 4, path.name
         _, height, width, _ = read_clip(path, Sampling(1, keep_aspect=True)).frames.shape
         assert width / height == pytest.approx(16 / 9, rel=0.05), path.name
 

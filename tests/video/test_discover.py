@@ -2,7 +2,8 @@ import os
 import subprocess
 import sys
 
-from cliptell.video.discover import find_videos
+from cliptell.video.discover import Skipped, find_videos
+from tests.clips import write_video
 
 
 def touch(folder, *names):
@@ -25,6 +26,28 @@ def test_passes_over_clutter(tmp_path):
     (tmp_path / "code.ts").write_text("export const x = 1;")
     os.mkfifo(tmp_path / "pipe.mp4")
     assert found(tmp_path) == ["a.mp4", "tv.ts"]
+
+
+def test_says_what_it_left_out_and_why(tmp_path):
+    bins = "@Recycle", "#snapshot/day1", "$Recycle.Bin", "RECYCLER", "Network Trash Folder"
+    touch(tmp_path, "a.HEIC", "a.txt", "b.LRV", "c.CR3", "d.CR3", "e.pdf", "._a.HEIC", ".DS_Store")
+    touch(tmp_path, *(f"{folder}/a.jpg" for folder in bins))
+    skipped = Skipped()
+    assert [path.name for path in find_videos(tmp_path, skipped)] == ["a.HEIC"]
+    system, preview, raw, other = skipped.lines()
+    assert system.startswith("skipped 5 folders and 1 file that are hidden, or a system's")
+    assert preview.startswith("skipped 1 file that is a camera's preview")
+    assert raw.startswith("skipped 2 files in a format that cannot be read")
+    assert other.endswith(f"neither video nor image: {tmp_path / 'e.pdf'}")
+
+
+def test_a_video_is_found_by_its_content_under_any_extension(tmp_path):
+    containers = {"1.insv": "mp4", "2.MOD": "vob", "3.rec": "mpegts", "4.nvr": "h264", "5": "avi"}
+    for name, container in containers.items():
+        write_video(tmp_path / name, container=container)
+    write_video(tmp_path / "film.mp4.part", container="mp4")
+    (tmp_path / "go.mod").write_text("module example")
+    assert found(tmp_path) == list(containers)
 
 
 def test_follows_links_but_not_in_circles(tmp_path):

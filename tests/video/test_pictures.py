@@ -1,9 +1,10 @@
 import struct
 from fractions import Fraction
 
+import av
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw, ImageOps
 
 from cliptell.errors import InputError
 from cliptell.video.clip import Sampling
@@ -40,6 +41,8 @@ def test_turned_and_mirrored_video_comes_upright(tmp_path, matrix, stored):
     struct.pack_into(">5i", data, data.rindex(b"tkhd") + 44, a, b, 0, c, d)
     path.write_bytes(data)
     assert_shows(path, UPRIGHT)
+    clip = read_clip(path, Sampling(1))
+    assert (clip.width, clip.height) == (96, 64)
 
 
 def test_wide_pixels_are_stretched(tmp_path):
@@ -114,6 +117,49 @@ def test_an_animation_is_a_clip_with_its_own_timing(tmp_path, suffix):
     clip = read_clip(path, Sampling(4))
     assert [number_of(frame) for frame in clip.frames] == [1, 1, 1, 3]
     assert (clip.times, clip.duration, clip.warnings) == ((0.1, 0.1, 0.1, 0.7), 0.8, ())
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.mov"])
+@pytest.mark.parametrize("inks", [(0,), (255,), (0, 255)])
+def test_artwork_stands_out_from_its_backdrop(tmp_path, name, inks):
+    logo = np.zeros((64, 96, 4), np.uint8)
+    for number, ink in enumerate(inks):
+        logo[10 + 20 * number : 20 + 20 * number, 10:80] = ink, ink, ink, 255
+    if name == "a.png":
+        Image.fromarray(logo).save(tmp_path / name)
+    else:
+        write_video(tmp_path / name, [logo], codec="png", pix_fmt="rgba")
+    (frame,) = read_clip(tmp_path / name, AS_SHOWN).frames
+    assert all(abs(int(frame[0, 0, 0]) - ink) > 100 for ink in inks)
+
+
+@pytest.mark.parametrize("codec", ["libvpx", "libvpx-vp9"])
+def test_webm_keeps_its_transparency(tmp_path, codec):
+    alpha = np.broadcast_to(np.where(np.arange(96) < 48, 255, 0), (64, 96)).astype(np.uint8)
+    frames, options = [np.dstack([UPRIGHT, alpha])] * 2, {"auto-alt-ref": "0"}
+    path = write_video(
+        tmp_path / "a.webm", frames, codec=codec, pix_fmt="yuva420p", options=options
+    )
+    assert_shows(path, UPRIGHT * (alpha[..., None] > 0))
+
+
+def test_a_large_frame_is_shrunk_without_changing_how_it_looks(tmp_path):
+    large = Image.fromarray(UPRIGHT).resize((1440, 960))
+    path = write_video(tmp_path / "a.mp4", [np.asarray(large)], options={"colorspace": "bt709"})
+    with av.open(path) as container:
+        expected = next(container.decode(video=0)).to_image().resize((224, 149))
+    assert_shows(path, np.asarray(expected), within=1.5)
+
+
+def test_broad_bars_are_cropped_from_a_clip_but_a_slides_margins_are_not(tmp_path):
+    pillared = ImageOps.expand(Image.fromarray(UPRIGHT), (48, 0), "white")
+    clip = read_clip(write_video(tmp_path / "a.mp4", [np.asarray(pillared)]), AS_SHOWN)
+    assert (clip.width, clip.height) == (192, 64)
+    assert clip.frames.shape[1:3] == pytest.approx((64, 96), abs=2)
+    slide = Image.new("RGB", (192, 64), "white")
+    ImageDraw.Draw(slide).text((40, 10), "Quarterly sales\nRevenue rose", "black", font_size=16)
+    slide.save(tmp_path / "a.png")
+    assert_shows(tmp_path / "a.png", np.asarray(slide), within=0)
 
 
 def test_a_photo_cut_short_is_refused(tmp_path):

@@ -1,4 +1,5 @@
 import gc
+from fractions import Fraction
 
 import av
 import numpy as np
@@ -8,10 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from cliptell.errors import InputError
+from cliptell.errors import InputError, UsageError
+from cliptell.video import preview
 from cliptell.video.clip import Sampling
 from cliptell.video.pictures import FrameConverter
-from cliptell.video.reader import Video, read_clip
+from cliptell.video.reader import Video, clip_from_frames, read_clip
+from cliptell.video.shots import read_shots
 from tests.clips import number_of, numbered, scene, write_video
 
 OPEN_GOP = {"x264-params": "open-gop=1:bframes=3:b-adapt=0:scenecut=0"}
@@ -128,6 +131,73 @@ def test_windows_are_consecutive_and_repeat_at_the_edges(counter):
     clip = read_clip(counter, Sampling(2, window=5), (1, 1.24))
     assert numbers(clip.frames) == [26, 29]
     assert [numbers(w) for w in clip.windows] == [[25, 25, 26, 27, 28], [27, 28, 29, 30, 30]]
+
+
+def test_a_window_may_skip_frames(counter):
+    clip = read_clip(counter, Sampling(1, window=4, stride=4))
+    assert numbers(clip.windows[0]) == [117, 121, 125, 129]
+
+
+@pytest.mark.parametrize(("name", "offset"), [("a.mp4", 0), ("a.mkv", 600), ("a.ts", 600)])
+def test_a_picture_that_starts_after_the_sound_keeps_the_players_clock(tmp_path, name, offset):
+    with av.open(tmp_path / name, "w") as output:
+        picture = output.add_stream("libx264", rate=5, width=96, height=64)
+        sound = output.add_stream("mp2" if name == "a.ts" else "aac", rate=48_000, layout="mono")
+        silence = av.AudioFrame.from_ndarray(np.zeros((1, 48_000 * 7), "i2"), layout="mono")
+        silence.rate, silence.pts = 48_000, 48_000 * offset
+        output.mux(sound.encode(silence) + sound.encode())
+        for number, pixels in enumerate(scene(1, 10) + scene(2, 10)):
+            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels))
+            frame.pts = 5 * (offset + 3) + number
+            output.mux(picture.encode(frame))
+        output.mux(picture.encode())
+    clips = [shot.clip for shot in read_shots(tmp_path / name, Sampling(1, 16))]
+    assert [t for clip in clips for t in (clip.start, clip.end)] == pytest.approx(
+        [3, 5, 5, 7], abs=0.05
+    )
+    with Video(tmp_path / name) as video:
+        assert video.origin == pytest.approx(offset, abs=0.05)
+        assert video.clip(Sampling(2)).times == pytest.approx((4, 6), abs=0.05)
+        with pytest.raises(InputError, match="picture starts at 3"):
+            video.clip(Sampling(), (0, 2))
+
+
+def test_the_rate_is_exact_where_it_is_steady_and_else_the_mean(tmp_path):
+    steady = write_video(tmp_path / "a.mkv", numbered(30), rate=Fraction(30_000, 1001))
+    assert read_clip(steady, Sampling(1)).frame_rate == 30_000 / 1001
+    times = [n / 30 for n in range(60)] + [2 + n / 5 for n in range(10)]
+    varying = write_video(tmp_path / "b.mkv", numbered(70), times=times, rate=5)
+    assert read_clip(varying, Sampling(1)).frame_rate == pytest.approx(17.5, abs=0.1)
+
+
+def test_every_frame_of_a_span(counter):
+    with Video(counter) as video:
+        times, frames = zip(*video.frames((1, 1.2)), strict=True)
+    assert numbers(frames) == [round(25 * time) for time in times] == [25, 26, 27, 28, 29]
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts"])
+def test_a_preview_by_seeking_is_the_frame_on_display(tmp_path, monkeypatch, name):
+    monkeypatch.setattr(preview, "_WORTH_SEEKING", 0)
+    path = write_video(tmp_path / name, numbered(100), times=[9 + n / 25 for n in range(100)])
+    assert numbers(preview.preview(path, t, 48) for t in (-1, 1, 2.5, 99)) == [0, 25, 62, 99]
+
+
+def test_frames_in_memory_give_the_clip_that_their_file_gives(tmp_path):
+    frames = scene(1, 30)
+    stored = read_clip(
+        write_video(tmp_path / "a.mov", frames, codec="png", pix_fmt="rgb24"), Sampling()
+    )
+    for held in (np.stack(frames), [Image.fromarray(frame) for frame in frames]):
+        clip = clip_from_frames(held, Sampling())
+        assert np.array_equal(clip.frames, stored.frames)
+        assert (clip.times, clip.width, clip.frame_rate) == (stored.times, 96, None)
+
+
+@pytest.mark.parametrize("frames", [[], ["a.mp4"], np.zeros((2, 8, 8, 3)), np.zeros((8, 8), "u1")])
+def test_what_is_not_frames_is_refused(frames):
+    with pytest.raises(UsageError, match="frame"):
+        clip_from_frames(frames, Sampling())
 
 
 def test_recordings_joined_end_to_end_keep_one_clock(tmp_path):

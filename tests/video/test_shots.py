@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from cliptell.video.blank import blank_kind
 from cliptell.video.clip import Sampling
@@ -63,6 +63,18 @@ def test_a_new_hue_is_a_cut_but_a_light_switched_on_is_not(shots_of):
     dim = scene(1, 1)[0] // 4
     lights = [(20, 20, 20), (100, 90, 70), (180, 0, 0), (0, 180, 0)]
     assert cuts(shots_of([dim + np.uint8(light) for light in lights for _ in range(25)])) == [2, 3]
+
+
+@pytest.mark.parametrize("colour", ["black", "white", "navy", "grey"])
+@pytest.mark.parametrize("border", [(96, 0), (0, 8), (40, 24)])
+def test_bars_hide_no_cut_and_the_model_sees_inside_them(shots_of, colour, border):
+    inside = [frame for seed in (1, 2, 3) for frame in scene(seed, 8, speed=3)]
+    frames = [np.asarray(ImageOps.expand(Image.fromarray(f), border, colour)) for f in inside]
+    shots = shots_of(frames, Sampling(1, 96), rate=4)
+    assert cuts(shots) == [2, 4]
+    for clip in (shot.clip for shot in shots):
+        expected = np.array(Image.fromarray(inside[round(4 * clip.times[0])]).resize((96, 96)), int)
+        assert np.abs(clip.frames[0] - expected).mean() < 6
 
 
 def test_a_flash_is_no_cut(shots_of):

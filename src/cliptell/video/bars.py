@@ -52,7 +52,8 @@ def _without_one_border(pixels: Pixels) -> Pixels:
     inside = margins.inside(sample)
     if not any(margins) or min(inside.shape[:2]) < 8:
         return pixels
-    core = inside[1:-1, 1:-1]  # the outermost line may be a blend with the bar
+    blend = 2 if step == 1 else 1  # lines that share their colour samples with the bar
+    core = inside[blend:-blend, blend:-blend]
     if not (_differs(core, core[:1]).any() and _differs(core, core[:, :1]).any()):
         return pixels  # stripes, or a plain rectangle
     content = _differs(core, sample[0, 0])

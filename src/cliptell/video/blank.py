@@ -35,9 +35,11 @@ def blank_kind(clip: Clip) -> str | None:
 def is_blank(thumbnail: Pixels) -> bool:
     """Whether it varies no more than its own noise explains. One word of text is more."""
     inside = _between_bars(thumbnail)
-    patches = np.asarray(Image.fromarray(inside).reduce(4, _whole_patches(inside)))
-    if np.ptp(patches[..., 1]) > 96:  # most pictures are settled here
+    green = inside[..., 1].astype(np.int16)
+    mean_step = np.abs(green[:, 1:] - green[:, :-1]).sum() / green.size
+    if green.max() - green.min() > max(2 * _SPECK, 12 * mean_step):  # most are settled here
         return False
+    patches = np.asarray(Image.fromarray(inside).reduce(4, _whole_patches(inside)))
     mean = inside.mean(axis=(0, 1), dtype=np.float32)
     specks, shading = inside - mean, patches - mean
     noise = _noise(specks)
@@ -51,10 +53,14 @@ def is_blank(thumbnail: Pixels) -> bool:
 
 def name_blank(frame: Pixels, clip: Clip) -> str:
     """The colour of one of the clip's blank frames, or `NOISE`."""
+    # Enlarging a frame smooths its noise, and shrinking it averages the noise away.
+    height, width, _ = frame.shape
+    original = clip.width or width, clip.height or height
+    size = min(width, original[0]), min(height, original[1])
+    shrunk = math.sqrt(math.prod(original) / math.prod(size))
+    frame = np.asarray(Image.fromarray(frame).resize(size, Image.Resampling.NEAREST))
     pixels = _between_bars(frame).astype(np.float32)
     mean = pixels.mean(axis=(0, 1))
-    # Shrinking a frame averages its noise away.
-    shrunk = math.sqrt(max(1, 3 * (clip.width or 0) * (clip.height or 0) / frame.size))
     noise = _noise(pixels)
     if mean.max() > 48 and noise > 1.5 and noise * shrunk > _STATIC:
         return NOISE
