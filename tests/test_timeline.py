@@ -66,6 +66,16 @@ def test_a_merged_cue_weighs_confidence_by_time():
     assert segment.confidence == pytest.approx(0.3)
 
 
+def test_a_cue_has_the_candidates_of_its_first_shot():
+    class Undecided:
+        def describe(self, clips, *, explain, candidates):
+            options = [("A dog.", f"{clip.start} dogs.", "A cat.") for clip in clips]
+            return [Description("A dog.", candidates=each[:candidates]) for each in options]
+
+    (segment,) = caption_shots([shot(0, 3), shot(3, 4, continues=True)], Undecided(), candidates=2)
+    assert segment.candidates == ("A dog.", "0 dogs.")
+
+
 def test_an_endless_cue_keeps_a_bounded_even_sample_of_its_frames():
     shots = (shot(n, n + 1, continues=n > 0) for n in range(3000))
     (segment,) = caption_shots(shots, Script(["A dog."]), explain=True)

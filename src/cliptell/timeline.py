@@ -23,7 +23,7 @@ class DescriptionError(CliptellError):
 
 
 def caption_shots(
-    shots: Iterable[Shot], describer: Describer, *, explain: bool = False
+    shots: Iterable[Shot], describer: Describer, *, explain: bool = False, candidates: int = 0
 ) -> Iterator[Segment]:
     """Lazily, segments that cover the same time as `shots`.
 
@@ -31,7 +31,7 @@ def caption_shots(
     when they say the same thing and no cut lies between them.
     """
     cue: _Cue | None = None
-    for shot, said in _describe(shots, describer, explain):
+    for shot, said in _describe(shots, describer, explain, candidates):
         if cue is not None and said is None:
             cue.hold(shot)
         elif cue is not None and said is not None and cue.agrees_with(shot, said):
@@ -52,12 +52,13 @@ def blank_caption(kind: str) -> str:
 
 
 def _describe(
-    shots: Iterable[Shot], describer: Describer, explain: bool
+    shots: Iterable[Shot], describer: Describer, explain: bool, candidates: int
 ) -> Iterator[tuple[Shot, Description | None]]:
     """Each shot with its description, or with None if the one before still holds."""
+    wanted = {"candidates": candidates} if candidates else {}
     for batch in _batches(shots):
         clips = [shot.clip for shot in batch if not (shot.blank or shot.repeats)]
-        descriptions = iter(describer.describe(clips, explain=explain) if clips else ())
+        descriptions = iter(describer.describe(clips, explain=explain, **wanted) if clips else ())
         for shot in batch:
             if shot.blank:
                 yield shot, Description(blank_caption(shot.blank))
@@ -132,4 +133,5 @@ class _Cue:
                 for word in self._said.words
             ),
             embeddings=np.concatenate(rows) if rows else None,
+            candidates=self._said.candidates,
         )
