@@ -102,11 +102,10 @@ def test_fine_tuning_learns_a_new_word(tmp_path, out, name):
     own = tiny.annotate(tmp_path / "new.jsonl", captions, ["train"] * 7 + ["val"])
     where = [own, "--videos", tiny.videos(), "--out", out]
     rate = ["--set", "train.learning_rate=0.02", "--set", "data.feature_dropout=0"]
-    # This clip's old caption is known by heart, so the parent must have no say.
-    rate += ["--set", "train.parent_clips=0"]
     done = cliptell("train", *where, "--from", parent, "--epochs", 2, *rate)
 
     assert re.search(r"before: +CIDEr +\d.*\n +after: +CIDEr +\d", done.out)
+    assert "Learned: quokka" in done.out and "of its word choices have changed" in done.out
     assert [said.text for said in describe(out, 0, 3)] == [
         "A man rides a quokka.",
         "A baby laughs.",

@@ -1,18 +1,22 @@
+import itertools
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 from torch.testing import assert_close
 
+from cliptell.annotations import Example
 from cliptell.errors import UsageError
-from cliptell.generation.decoding import Hypothesis, sample
+from cliptell.generation.decoding import NEVER_WRITTEN, Hypothesis, sample
 from cliptell.models.runtime import TorchRuntime
-from cliptell.text.vocabulary import END, START
+from cliptell.text.vocabulary import END, MARKERS, START, UNKNOWN, Vocabulary
 from cliptell.training import objectives
-from cliptell.training.batches import pad_captions
+from cliptell.training.batches import Group, pad_captions
 from cliptell.training.corpus import Caption
 from cliptell.training.objectives import SelfCritical, self_critical_loss
 from cliptell.training.presets import preset
-from tests.models.networks import all_switches, features, network
+from tests.models.networks import all_switches, features, gradients, network
 from tests.training.runs import log, train
 
 
@@ -97,3 +101,54 @@ def test_scst_raises_the_reward(tmp_path, name):
     train(tmp_path, name, warm, scst, rate)
     rewards = [record["reward"] for record in log(tmp_path, "reward")]
     assert np.mean(rewards[-3:]) > 1.3 * np.mean(rewards[:3])
+
+
+class Toy:
+    """Two words, captions of up to three tokens, and much probability on an unwritable marker."""
+
+    def __init__(self, architecture, samples):
+        self.vocabulary = Vocabulary((*MARKERS, "dog", "cat"))
+        settings = {"architecture": architecture, "d2": {"syntax_aware": False}}
+        self.model, self.clip = network(settings, self.vocabulary).float(), features(1).float()
+        self.model.output.bias.data[UNKNOWN] += 2
+        self.every = [(*w, END) for n in range(3) for w in itertools.product((4, 5), repeat=n)]
+        self.every += itertools.product((4, 5), repeat=3)
+        recipe = SimpleNamespace(scst=SimpleNamespace(samples=samples), max_tokens=3)
+        examples = [Example("0", "0", ("dog cat",)), Example("1", "1", ("bird",))]
+        self.scst = SelfCritical(SimpleNamespace(recipe=recipe, examples=examples), self.vocabulary)
+
+    def loss(self, step):
+        return self.scst.loss(self.model, self.clip, [Group(0)], [step])
+
+    def expected_reward(self):
+        """Exactly, by summing over every caption that can be drawn."""
+        captions = pad_captions([[Caption((START, *each)) for each in self.every]], "cpu")
+        chances = self.model.log_likelihood(self.model.encode(self.clip), captions, NEVER_WRITTEN)
+        assert chances.exp().sum().item() == pytest.approx(1, abs=1e-5)
+        texts = [" ".join(self.vocabulary.decode(each)) for each in self.every]
+        ended = [each[-1] == END for each in self.every]
+        rewards = self.scst._reward.score_many(["0"] * len(texts), texts, ended)
+        return chances[0].exp() @ torch.tensor(rewards).float()
+
+
+@pytest.mark.parametrize("architecture", ["d2", "vadd"])
+def test_the_sampled_gradient_is_that_of_the_expected_reward(architecture):
+    toy = Toy(architecture, samples=4000)
+    sampled, exact = (
+        torch.cat([each.flatten() for each in gradients(toy.model, value).values()])
+        for value in (-toy.loss(0), toy.expected_reward())
+    )
+    assert (sampled - exact).norm() < 0.1 * exact.norm()
+
+
+@pytest.mark.parametrize("architecture", ["d2", "vadd"])
+def test_on_a_toy_problem_the_reward_rises_to_its_most(architecture):
+    toy = Toy(architecture, samples=16)
+    (most,) = toy.scst._reward.score_many(["0"], ["dog cat"])
+    assert toy.expected_reward() < 0.5 * most
+    adam = torch.optim.Adam(toy.model.parameters(), 0.02)
+    for step in range(60):
+        adam.zero_grad()
+        toy.loss(step).backward()
+        adam.step()
+    assert toy.expected_reward() > 0.9 * most

@@ -89,6 +89,19 @@ def train(
         if scores:
             shown = f"CIDEr {scores['CIDEr']:5.1f}   identified {scores['identified']:5.1f}%"
             print(f"  {label + ':':8}{shown}" if summary.before else f"  {shown}")
+    if report := summary.fine_tuning:
+        if report.clips:
+            print(
+                f"It uses a new word for {report.clips_using_them} of the {report.clips} "
+                "training clips that were checked and have one."
+            )
+        for label, words in (("Learned", report.used), ("Not yet used", report.unused)):
+            if words:
+                print(f"  {label}: {', '.join(words[:12])}" + ", ..." * (len(words) > 12))
+        if report.agreement is not None:
+            print(
+                f"On other subjects, {1 - report.agreement:.0%} of its word choices have changed."
+            )
     model = shlex.quote(f"./{out}" if str(out) in BUNDLED_MODELS else str(out))
     if summary.reads_video:
         print(f"Use it with: cliptell caption --model {model} VIDEO")

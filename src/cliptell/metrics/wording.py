@@ -77,3 +77,17 @@ def claims_sound(caption: str) -> bool:
     noise. Talking, singing and playing an instrument can be seen, and do not count.
     """
     return bool(_CLAIMS_SOUND.search(" ".join(tokenize(caption))))
+
+
+_STUTTER = re.compile(
+    r"""\b(\w+)(?:\ \1\b){2}          # any word three times
+    | \b(\w{4,}|\w+(?:\ \w+){1,3})\ \2\b  # a longer word, or a phrase, twice
+    | ([^\W\d]{2,8})\3\3                 # a piece of a word three times
+    """,
+    re.VERBOSE,
+)
+
+
+def stutters(caption: str) -> bool:
+    """Whether `caption` repeats a word, a phrase or a piece of a word straight after itself."""
+    return bool(_STUTTER.search(caption.lower()))

@@ -1,6 +1,7 @@
 """What D² and VADD share: the calls that training and search make on them."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -129,9 +130,14 @@ class CaptionModel(nn.Module, ABC):
         hints = None if memory.hints is None else memory.hints.index_select(0, real.nonzero()[:, 0])
         return self.logits(hidden[real], hints)
 
-    def log_likelihood(self, memory: Memory, captions: Captions) -> Tensor:
-        """(clips, captions): the log-probability that search gives each caption."""
+    def log_likelihood(
+        self, memory: Memory, captions: Captions, barred: Sequence[int] = ()
+    ) -> Tensor:
+        """(clips, captions): each caption's log-probability, if `barred` tokens are never drawn."""
         log_probabilities = self(memory, captions)
+        if barred:
+            columns = torch.tensor(barred, device=log_probabilities.device)
+            log_probabilities = log_probabilities.index_fill(1, columns, -torch.inf).log_softmax(-1)
         chosen = log_probabilities.gather(1, captions.targets[captions.real][:, None])
         return captions.sum_by_caption(chosen[:, 0])
 

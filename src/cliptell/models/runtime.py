@@ -67,6 +67,9 @@ class TorchRuntime:
 
 
 class TorchStepper:
+    syntax_states: list[Tensor] | None = None
+    """If a list, it receives GPT-2's state at each step, which rescoring a sample needs again."""
+
     @torch.no_grad()
     def __init__(self, model: CaptionModel, features: Floats, copies: int) -> None:
         self.clips, self.copies = len(features), copies
@@ -81,6 +84,8 @@ class TorchStepper:
             self.state.reordered(self._tensor(parents)),
             self._tensor(tokens).view(self.clips, self.copies),
         )
+        if self.syntax_states is not None and self.state.syntax_states is not None:
+            self.syntax_states.append(self.state.syntax_states)
         return _to_numpy(log_probabilities.flatten(0, 1))
 
     def attention(self) -> Floats:

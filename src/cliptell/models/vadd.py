@@ -98,7 +98,7 @@ class Vadd(CaptionModel):
     def _encode(self, features: Tensor) -> tuple[Tensor, ...]:
         # Under any autocast, cuDNN runs an LSTM in float16, for which bfloat16 has no loss scale.
         with torch.autocast(features.device.type, enabled=False):
-            frames, _ = self.encoder(features.to(self.encoder.weight_ih_l0.dtype))
+            frames, _ = self.encoder(features.to(self.embedding.weight.dtype))
         streams = (self.teacher_forcing, self.self_forcing)
         return tuple(part for stream in streams if stream for part in stream.view(frames))
 

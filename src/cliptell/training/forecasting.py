@@ -10,17 +10,14 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
-from cliptell.text.vocabulary import Vocabulary
 from cliptell.training import Track
-from cliptell.training.batches import Group, TrainingData, to_tensor
+from cliptell.training.batches import Group, to_tensor
 from cliptell.training.corpus import Bag
-from cliptell.training.network import Network
+from cliptell.training.setup import Setup
 
 
-def train_forecaster(
-    network: Network, data: TrainingData, bags: list[Bag], vocabulary: Vocabulary, track: Track
-) -> None:
-    """`bags` line up with the clips of `data`."""
+def train_forecaster(setup: Setup, track: Track) -> None:
+    network, data, bags, vocabulary = setup.network, setup.data, setup.bags, setup.vocabulary
     model, config, seed = network.eval().model, data.recipe.forecast, data.recipe.train.seed
     clips = np.flatnonzero([bool(bag) for bag in bags])
     if model.forecaster is None or not len(clips):
@@ -45,7 +42,10 @@ def train_forecaster(
         other = config.blend * torch.rand(size, 1, device=device)
         gists, targets = (each.lerp(each.roll(1, 0), other) for each in (gists, targets))
         logits = forecaster(F.normalize(gists, dim=-1), model.hints)
-        F.cross_entropy(logits[:, content], targets[:, content]).backward()
+        loss = F.cross_entropy(logits[:, content], targets[:, content])
+        if setup.replay:
+            loss = loss + setup.replay.forecaster_loss(model, config.clips_per_batch, content, step)
+        loss.backward()
         adam.param_groups[0]["lr"] = config.learning_rate * (1 - step / steps)
         adam.step()
         adam.zero_grad()

@@ -9,13 +9,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from cliptell.generation.decoding import Floats, Ids, sample
+from cliptell.generation.decoding import NEVER_WRITTEN, sample
 from cliptell.metrics import CiderD
 from cliptell.models.base import CaptionModel
 from cliptell.models.runtime import TorchStepper
 from cliptell.text.vocabulary import START, Vocabulary
 from cliptell.training.batches import Batch, Group, TrainingData, pad_captions
 from cliptell.training.corpus import Caption
+from cliptell.training.fine_tuning import Replay
 from cliptell.training.network import Network
 from cliptell.training.recipe import Stage
 
@@ -42,10 +43,10 @@ class Objective(Protocol):
 class CrossEntropy:
     name = "cross-entropy"
 
-    def __init__(self, data: TrainingData) -> None:
+    def __init__(self, data: TrainingData, replay: Replay | None = None) -> None:
         self.stage: Stage = data.recipe.train
         self.measures: dict[str, float] = {}
-        self._data, self._recipe = data, data.recipe
+        self._data, self._recipe, self._replay = data, data.recipe, replay
         lengths = [len(caption.tokens) - 1 for clip in data.captions for caption in clip]
         self._usual_length = float(np.mean(lengths))
 
@@ -69,7 +70,12 @@ class CrossEntropy:
     ) -> Tensor:
         memory = model.encode(features, self._recipe.data.feature_dropout)
         captions = self._data.collate(groups, features.device)
-        return model.loss(memory, captions, self._recipe.train.label_smoothing)
+        loss = model.loss(memory, captions, self._recipe.train.label_smoothing)
+        if self._replay is None:
+            return loss
+        return loss + self._replay.loss(
+            model, len(groups), features.shape[1], [*seed, groups[0].clip]
+        )
 
 
 class SelfCritical:
@@ -107,7 +113,8 @@ class SelfCritical:
         recipe = self._data.recipe
         shape = recipe.scst.samples, recipe.max_tokens
         draws = [np.random.default_rng([*seed, group.clip, 1]).random(shape) for group in groups]
-        stepper = _KeepingSyntax(model, features.detach().float().cpu().numpy(), shape[0])
+        stepper = TorchStepper(model, features.detach().float().cpu().numpy(), shape[0])
+        stepper.syntax_states = []
         samples = sample(stepper, np.concatenate(draws))
 
         drawn = [hypothesis for clip in samples for hypothesis in clip]
@@ -123,19 +130,9 @@ class SelfCritical:
         if stepper.syntax_states:
             states = torch.cat(stepper.syntax_states, 1).unflatten(0, rewards.shape)
             captions = captions._replace(syntax_states=states)
-        return self_critical_loss(model.log_likelihood(model.encode(features), captions), rewards)
-
-
-class _KeepingSyntax(TorchStepper):
-    """Keeps GPT-2's state at each step, which scoring a sample would otherwise work out again."""
-
-    syntax_states: tuple[Tensor, ...] = ()
-
-    def advance(self, tokens: Ids, parents: Ids) -> Floats:
-        log_probabilities = super().advance(tokens, parents)
-        if self.state.syntax_states is not None:
-            self.syntax_states += (self.state.syntax_states,)
-        return log_probabilities
+        # The gradient is right only for the policy that drew the samples, which bars markers.
+        log_likelihoods = model.log_likelihood(model.encode(features), captions, NEVER_WRITTEN)
+        return self_critical_loss(log_likelihoods, rewards)
 
 
 def self_critical_loss(log_likelihoods: Tensor, rewards: NDArray[np.float64]) -> Tensor:

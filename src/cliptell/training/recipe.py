@@ -95,7 +95,7 @@ class TrainConfig(Stage):
     mixed_precision: Literal["auto", "no", "bf16", "fp16"] = "auto"
     """Auto is on for CUDA alone."""
     parent_clips: Natural = 150
-    """In fine-tuning, the clips that the parent counts as; 0 keeps all that was learned."""
+    """In fine-tuning, the clips that the base model counts as; 0 turns rehearsing it off."""
     keep: Literal["best", "last"] = "best"
     identification_weight: Amount = 0.0
     """The best checkpoint has the highest validation CIDEr + this * percent identified."""

@@ -2,19 +2,25 @@
 
 import hashlib
 import logging
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from accelerate import Accelerator
 from accelerate.utils import gather_object
 
-from cliptell.config import Profile
-from cliptell.errors import InputError, UsageError
+from cliptell.annotations import Example
+from cliptell.config import ModelConfig, Profile
+from cliptell.errors import CliptellError, InputError, UsageError
+from cliptell.metrics.wording import stutters
 from cliptell.models.assembly import load_caption_model
 from cliptell.storage.model_folder import Bundle
+from cliptell.text.vocabulary import Vocabulary
 from cliptell.training import Track, quietly
 from cliptell.training.checkpoint import Checkpoint, Progress, load_checkpoint
+from cliptell.training.fine_tuning import Report, taught_words
 from cliptell.training.forecasting import train_forecaster
 from cliptell.training.loop import CHECKPOINT, Loop
 from cliptell.training.material import Inputs, gather
@@ -23,11 +29,12 @@ from cliptell.training.objectives import CrossEntropy, SelfCritical
 from cliptell.training.processes import in_turn, join_processes
 from cliptell.training.recipe import Recipe, flatten
 from cliptell.training.saving import RUN_FOLDER, claimed, model_card, save_model
-from cliptell.training.setup import Material, set_up
-from cliptell.training.tempering import recurring, temper
+from cliptell.training.setup import Material, Setup, set_up
 from cliptell.training.validation import Validator, sweep_teacher_share
 
 logger = logging.getLogger(__name__)
+
+_CHECKED = 24
 
 # These leave the steps already taken as they were, so a resumed run may change them.
 _FREE_ON_RESUME = (
@@ -47,6 +54,7 @@ class Summary:
     """Those of the model that was fine-tuned."""
     reads_video: bool
     """False for a model of imported features."""
+    fine_tuning: Report | None = None
 
 
 def train(
@@ -87,24 +95,17 @@ def train(
             material.validation, material.training, material.footage, recipe, accelerator
         )
         if parent and checkpoint.progress.before is None:
-            original = Network(load_caption_model(parent), network.backbone).to(accelerator.device)
             checkpoint.progress.before = validator.run(
-                original, parent.vocabulary, recipe.best
+                _base_network(parent, network), parent.vocabulary, recipe.best
             ).scores
-            del original
 
         def validate() -> dict[str, float]:
             plain = Profile(beam=recipe.train.validation_beam)
             return validator.run(network, vocabulary, plain).scores
 
         loop = Loop(network, setup.data, validate, checkpoint, out / RUN_FOLDER, accelerator, track)
-        loop.run([CrossEntropy(setup.data), SelfCritical(setup.data, vocabulary)])
-        train_forecaster(network, setup.data, setup.bags, vocabulary, track)
-        # Tempering would leave new words half learned, and their spelling with them.
-        if taught := recurring(setup.new_words, material.training):
-            logger.info("new words: %s", ", ".join(taught[:10]) + ", ..." * (len(taught) > 10))
-        elif parent:
-            temper(network.model, parent, len(material.training), recipe.train.parent_clips)
+        loop.run([CrossEntropy(setup.data, setup.replay), SelfCritical(setup.data, vocabulary)])
+        train_forecaster(setup, track)
 
         config = recipe.model
         if config.has("dual_stream") and recipe.train.sweep_teacher_share:
@@ -114,6 +115,7 @@ def train(
             name: validator.run(network, vocabulary, profile)
             for name, profile in config.profiles.items()
         }
+        report = _check(setup, material, parent, config, accelerator) if parent else None
         accelerator.end_training()
         if not accelerator.is_main_process:
             return None
@@ -122,7 +124,46 @@ def train(
         card = model_card(config, material, sources, parent.folder.name if parent else None, scores)
         save_model(out, config, setup, outcomes, parent, card)
         before = checkpoint.progress.before
-        return Summary(len(material.validation), scores["best"], before, bool(config.encoder.name))
+        clips = len(material.validation)
+        return Summary(clips, scores["best"], before, bool(config.encoder.name), report)
+
+
+def _base_network(parent: Bundle, like: Network) -> Network:
+    return Network(load_caption_model(parent), like.backbone).to(like.model.output.weight.device)
+
+
+def _check(
+    setup: Setup, material: Material, parent: Bundle, config: ModelConfig, accelerator: Accelerator
+) -> Report:
+    """Caption some of a fine-tune's own clips, those with new words first. Refuses a stutter."""
+    taught = {example.id: taught_words(example, setup.new_words) for example in material.training}
+    checked = sorted(material.training, key=lambda example: not taught[example.id])[:_CHECKED]
+
+    def captions(
+        examples: Sequence[Example], network: Network, vocabulary: Vocabulary
+    ) -> list[str]:
+        validator = Validator(examples, material.training, material.footage, config, accelerator)
+        drafts = validator.run(network, vocabulary, config.best).drafts
+        return [" ".join(draft.words) for draft in drafts.values()]
+
+    said = captions(checked, setup.network, setup.vocabulary)
+    for example, caption in zip(checked, said, strict=True):
+        if stutters(caption) and not any(map(stutters, example.captions)):
+            (before,) = captions([example], _base_network(parent, setup.network), parent.vocabulary)
+            if not stutters(before):
+                raise CliptellError(
+                    f"the fine-tuned model repeats itself, as in {caption[:80]!r} for "
+                    f"{example.id}, so it was not saved; try --resume with more --epochs"
+                )
+    wanted = [taught[example.id] for example in checked]
+    used = [words & {*caption.split()} for words, caption in zip(wanted, said, strict=True)]
+    return Report(
+        clips=sum(map(bool, wanted)),
+        clips_using_them=sum(map(bool, used)),
+        used=sorted(set().union(*used)),
+        unused=sorted(set().union(*wanted).difference(*used)),
+        agreement=setup.replay.agreement(setup.network.model) if setup.replay else None,
+    )
 
 
 def _check_fits(recipe: Recipe, parent: Bundle) -> None:

@@ -19,12 +19,14 @@ from cliptell.training import Track
 from cliptell.training import concepts as tower
 from cliptell.training.batches import TrainingData
 from cliptell.training.corpus import Bag, Caption, Tokeniser, choose_captions
+from cliptell.training.fine_tuning import Replay, start_new_tokens
 from cliptell.training.footage import Footage
 from cliptell.training.language import SyntaxStates, tune_syntax
 from cliptell.training.network import Network
 from cliptell.training.recipe import Recipe
 
 _CLIPS_FOR_STATISTICS = 4096
+_DONORS = 32
 _CLIPS_FOR_STATISTICS_FROM_PIXELS = 16
 
 
@@ -48,7 +50,8 @@ class Setup:
     bags: list[Bag]
     """For the forecaster, if there is one: those of `data`'s clips."""
     new_words: set[str]
-    """Those that the parent could not spell."""
+    """Those for which the base model has no single token."""
+    replay: Replay | None
 
 
 def set_up(
@@ -59,7 +62,7 @@ def set_up(
     tokeniser = Tokeniser(recipe, everything, parent.vocabulary if parent else None)
     vocabulary = tokeniser.vocabulary
     known = len(parent.vocabulary if parent else vocabulary)
-    new_words = {word for word in tokeniser.words if max(tokeniser.tokens_of(word)) >= known}
+    new_words = _new_words(tokeniser, known) if parent else set()
     captions = [
         *choose_captions(material.training, tokeniser, data.caption_share, data.consensus_power),
         *choose_captions(
@@ -94,23 +97,40 @@ def set_up(
                 words = [word for word in words if word in new_words]
             concepts = tower.embed_words(words, recipe.encoder, track)
             if words:
-                _add_hints(model, concepts, tokeniser, None if parent else means)
+                _add_hints(model, concepts, tokeniser, None if parent else means, known)
             if material.without_video:
                 synthetic = tower.SyntheticFeatures(concepts, sample, means, material.without_video)
+        if parent:
+            start_new_tokens(model, vocabulary, known)
+
+    network, replay = Network(model.to(device), backbone), None
+    if parent and (clips := recipe.train.parent_clips):
+        few = sample[: _DONORS if backbone is None else 2]
+        read = (material.footage.read(example, recipe.encoder.frames, None) for example in few)
+        donors = torch.tensor(np.stack(list(map(network.embed, read))), device=device)
+        weight = 2 * clips / (clips + len(material.training))
+        replay = Replay(model, known, donors, weight, vocabulary.rarity)
+        replay.prepare(recipe.max_tokens, track)
 
     states = None
     if recipe.uses_syntax and recipe.train.epochs:
         syntax: Any = model.get_submodule("syntax").to(device)
         states = SyntaxStates(syntax, recipe.syntax, syntax_weights, tokens, track)
     return Setup(
-        Network(model, backbone),
+        network,
         TrainingData(recipe, material.footage, material.training, captions, synthetic, states),
         vocabulary,
         syntax_weights,
         means.shape[1],
         list(map(tokeniser.bag, everything)) if recipe.forecasts else [],
         new_words,
+        replay,
     )
+
+
+def _new_words(tokeniser: Tokeniser, known: int) -> set[str]:
+    spellings = {word: tokeniser.tokens_of(word) for word in tokeniser.words}
+    return {word for word, tokens in spellings.items() if len(tokens) > 1 or tokens[0] >= known}
 
 
 def _backbone(recipe: Recipe, parent: Bundle | None, device: torch.device) -> Any:
@@ -164,7 +184,11 @@ def _inherit(model: CaptionModel, parent: Bundle) -> None:
 
 
 def _add_hints(
-    model: CaptionModel, concepts: tower.Concepts, tokeniser: Tokeniser, means: Tensor | None
+    model: CaptionModel,
+    concepts: tower.Concepts,
+    tokeniser: Tokeniser,
+    means: Tensor | None,
+    known: int,
 ) -> None:
     """`means` are given where the hints' basis is yet to be chosen."""
     if model.hints is None:
@@ -172,7 +196,13 @@ def _add_hints(
     if means is not None:
         assert isinstance(model.standardise, Standardise)
         tower.fit_hints(model.hints, concepts, means - model.standardise.centre)
+    before = model.hints.words.clone()
     tower.add_hinted_words(model.hints, concepts, tokeniser)
+    if means is None:
+        # A hint lifts a token at every position. The later pieces of a new word must only follow
+        # its first, and the base model's own tokens keep their meaning.
+        kept = [t < known or not tokeniser.vocabulary.opens_word(t) for t in range(len(before))]
+        model.hints.words[kept] = before[kept]
     if means is not None:
         # Words that look alike start alike, so a rare one borrows its neighbours' grammar.
         for table in {model.embedding.weight, model.output.weight}:
