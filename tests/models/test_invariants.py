@@ -15,6 +15,7 @@ from cliptell.models.runtime import TorchRuntime
 from cliptell.models.temporal import TemporalBlock
 from cliptell.storage.model_folder import Manifest, load_bundle, write_bundle
 from cliptell.text.vocabulary import END, MARKERS, PAD, START, Vocabulary
+from tests.models import literal
 from tests.models.networks import (
     D2_SWITCHES,
     VOCABULARY,
@@ -154,8 +155,7 @@ def test_frozen_parts_stay_frozen_and_all_else_learns(settings):
 def test_gamma_mixes_the_streams_probabilities(gamma, visual_aware):
     model, caption = vadd(teacher_share=gamma, visual_aware=visual_aware), captions([[4]])
     memory = model.encode(features(1))
-    teacher = model.teacher_forced(memory, caption).softmax(-1)
-    own = model.self_forced(memory, 5)[0].exp()
+    (teacher,), (own,) = literal.vadd_streams(model, features(1), caption.inputs[0])
     assert not torch.allclose(teacher, own)
 
     state, steps = model.start(memory, 1), []

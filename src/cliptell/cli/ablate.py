@@ -27,9 +27,13 @@ def ablate(
         Option(
             "--table",
             metavar="NAME",
-            help="d2, vadd, gamma and frames (the default), lambda or backbones; repeatable.",
+            help="d2, vadd, gamma, lambda and frames (the default), or backbones; repeatable.",
         ),
     ] = None,
+    seeds: Annotated[int, Option(min=1, max=20, help="How often each variant is trained.")] = 3,
+    paper: Annotated[
+        bool, Option("--paper", help="Use the papers' full recipes, which need videos and a GPU.")
+    ] = False,
     assignments: Assignments = None,
     *,
     options: ModelOptions,
@@ -44,6 +48,8 @@ def ablate(
 
     inputs, settings = Inputs(annotations, videos, features), parse_assignments(assignments or ())
     with tracking() as track:
-        study = Study(inputs, test or annotations, out, settings, options.device, track)
-        for table in study.tables(tables or ["d2", "vadd", "gamma", "frames"]):
+        study = Study(
+            inputs, test or annotations, out, settings, options.device, track, seeds, paper
+        )
+        for table in study.tables(tables or ["d2", "vadd", "gamma", "lambda", "frames"]):
             print(table, flush=True)

@@ -1,11 +1,14 @@
-"""The papers' ablation tables: train each variant, caption the test clips, compare in pairs."""
+"""The papers' ablation tables: train each variant with several seeds, and compare in pairs."""
 
 import json
 import logging
 import shutil
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+
+import numpy as np
 
 from cliptell.annotations import Dataset, locate_videos, read_annotations
 from cliptell.captioner import Captioner
@@ -13,15 +16,16 @@ from cliptell.describers.options import ModelOptions
 from cliptell.describers.trained import TrainedDescriber
 from cliptell.errors import InputError, UsageError
 from cliptell.evaluation import captioning
-from cliptell.metrics import Scores, compare, score
+from cliptell.metrics import Scores, bootstrap, score
 from cliptell.storage.atomic import replacing, write_text
-from cliptell.storage.features import FeatureFile
-from cliptell.storage.model_folder import CONFIG, Bundle, load_bundle
+from cliptell.storage.features import FeatureFile, Features, pick_frames
+from cliptell.storage.model_folder import CONFIG, Bundle, load_bundle, write_bundle
 from cliptell.training import Track
+from cliptell.training.checkpoint import load_checkpoint
 from cliptell.training.loop import CHECKPOINT
 from cliptell.training.material import Inputs
-from cliptell.training.presets import preset
-from cliptell.training.recipe import Settings
+from cliptell.training.presets import ablation
+from cliptell.training.recipe import Recipe, Settings, flatten
 from cliptell.training.run import train
 from cliptell.training.saving import RUN_FOLDER
 
@@ -32,40 +36,61 @@ logger = logging.getLogger(__name__)
 class Row:
     label: str
     preset: str
+    neighbour: str | None = None
+    """The label of the row from which this one differs by one switch."""
+    published: float | None = None
+    """The paper's CIDEr on MSR-VTT."""
     teacher_share: float | None = None
-    continues: str | None = None
-    """The preset whose finished run this one carries on, rather than repeat it."""
+    continues: bool = False
+    """Whether it carries on its neighbour's finished run, rather than repeat it."""
 
 
 TABLES: dict[str, Sequence[Row]] = {
     "d2": (
-        Row("Baseline", "d2-baseline"),
-        Row("+ RA", "d2-ra"),
-        Row("+ TA", "d2-ta"),
-        Row("+ RATB", "d2-ratb"),
-        Row("+ SAD", "d2-sad"),
-        Row("Full", "d2-full"),
-        Row("Full, with SCST", "d2-full-scst", continues="d2-full"),
+        Row("Baseline", "d2-baseline", None, 52.1),
+        Row("+ RA", "d2-ra", "Baseline", 53.2),
+        Row("+ TA", "d2-ta", "Baseline", 53.5),
+        Row("+ RATB", "d2-ratb", "+ RA", 54.2),
+        Row("+ SAD", "d2-sad", "Baseline", 53.9),
+        Row("Full", "d2-full", "+ RATB", 56.3),
+        Row("Full, with SCST", "d2-full-scst", "Full", continues=True),
     ),
     "vadd": (
-        Row("Baseline", "vadd-baseline"),
-        Row("VA", "vadd-va"),
-        Row("DD", "vadd-dd"),
-        Row("VADD", "vadd-full"),
+        Row("Baseline", "vadd-baseline", None, 47.3),
+        Row("VA", "vadd-va", "Baseline", 47.8),
+        Row("DD", "vadd-dd", "Baseline", 48.9),
+        Row("VADD", "vadd-full", "DD", 49.7),
     ),
-    "gamma": [Row(f"γ = {share}", "vadd-full", share) for share in (1, 0.9, 0.7, 0.5, 0.3, 0)],
-    "frames": (
-        Row("12 frames", "d2-full"),
-        Row("8 frames", "d2-8-frames"),
-        Row("16 frames", "d2-16-frames"),
+    "gamma": (
+        Row("γ = 1", "vadd-full", teacher_share=1),
+        *(Row(f"γ = {g}", "vadd-full", "γ = 1", teacher_share=g) for g in (0.9, 0.7, 0.5, 0.3, 0)),
     ),
     "lambda": (
-        Row("λ = 0.8", "vadd-full"),
-        *(Row(f"λ = {weight}", f"vadd-lambda-{weight}") for weight in (0.4, 0.6, 1.0, 1.2)),
+        Row("λ = 0.8", "vadd-full", None, 49.7),
+        *(
+            Row(f"λ = {weight}", f"vadd-lambda-{weight}", "λ = 0.8", published)
+            for weight, published in ((0.4, 48.5), (0.6, 49.1), (1.0, 48.8), (1.2, 49.0))
+        ),
     ),
-    "backbones": (Row("SigLIP", "d2-baseline"), Row("ViT", "d2-vit"), Row("ResNet", "d2-resnet")),
+    "frames": (
+        Row("12 frames", "d2-full", None, 56.3),
+        Row("8 frames", "d2-8-frames", "12 frames", 55.5),
+        Row("16 frames", "d2-16-frames", "12 frames", 56.5),
+    ),
+    "backbones": (
+        Row("SigLIP", "d2-baseline", None, 52.1),
+        Row("ViT", "d2-vit", "SigLIP", 49.2),
+        Row("ResNet", "d2-resnet", "SigLIP", 22.6),
+    ),
 }
-"""Each row is compared with its table's first."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One row with one seed."""
+
+    scores: Scores
+    converged: bool
 
 
 @dataclass(frozen=True)
@@ -78,6 +103,9 @@ class Study:
     settings: Settings
     device: str
     track: Track
+    seeds: int = 3
+    paper: bool = False
+    """Whether to train at the papers' full size, rather than a laptop's."""
 
     def tables(self, names: Sequence[str]) -> Iterator[str]:
         """Each table, in Markdown."""
@@ -92,72 +120,168 @@ class Study:
             clips = captioning.with_features(split, FeatureFile(self.inputs.features))
         else:
             clips = locate_videos(split, self.inputs.videos or "")
-        references = split.references()
         for name in names:
-            scores = {
-                row.label: score(
-                    self._captions(row, clips), references, idf_from=references, meteor=False
-                )
-                for row in TABLES[name]
-            }
-            table = _as_markdown(scores)
+            rows = TABLES[name]
+            most = max(self._training_frames, default=np.inf) if name == "frames" else np.inf
+            if most <= min(self._recipe(row, 0).encoder.frames for row in rows):
+                table = f"Beyond this data: no training clip has more than {most} frames.\n"
+            else:
+                seeds = range(self.seeds)
+                trials = {
+                    r.label: [self._trial(r, rows, s, clips, split) for s in seeds] for r in rows
+                }
+                table = as_markdown(rows, trials)
             write_text(self.out / f"{name}.md", table)
             yield f"## {name}\n\n{table}"
 
-    def _trained(self, row: Row) -> Bundle:
-        folder, recipe = self.out / row.preset, preset(row.preset).changed(self.settings)
-        checkpoint, finished = folder / RUN_FOLDER / CHECKPOINT, folder / RUN_FOLDER / "recipe.json"
-        if (folder / CONFIG).exists() and finished.exists():
-            if finished.read_text(encoding="utf-8") != recipe.model_dump_json():
-                raise UsageError(f"{folder} was trained with other settings: choose another --out")
-            return load_bundle(folder)
-        if row.continues and not checkpoint.exists():
-            earlier = self.out / row.continues / RUN_FOLDER / CHECKPOINT
-            if earlier.exists():
-                with replacing(checkpoint) as scratch:
-                    shutil.copy(earlier, scratch)
-        logger.info("training %s", row.preset)
-        train(self.inputs, recipe, folder, resume=True, device=self.device, track=self.track)
-        write_text(finished, recipe.model_dump_json())
-        return load_bundle(folder)
+    def _recipe(self, row: Row, seed: int) -> Recipe:
+        recipe = ablation(row.preset, paper=self.paper).changed(self.settings)
+        return recipe.changed({"train.seed": recipe.train.seed + seed})
 
-    def _captions(self, row: Row, clips: Dataset) -> dict[str, str | None]:
-        bundle = self._trained(row)
+    def _folder(self, row: Row, seed: int) -> Path:
+        return self.out / (f"{row.preset}-seed-{seed}" if seed else row.preset)
+
+    def _trial(
+        self, row: Row, rows: Sequence[Row], seed: int, clips: Dataset, split: Dataset
+    ) -> Trial:
+        folder, recipe = self._folder(row, seed), self._recipe(row, seed)
+        checkpoint, finished = folder / RUN_FOLDER / CHECKPOINT, folder / RUN_FOLDER / "recipe.json"
+        if not ((folder / CONFIG).exists() and _is_finished(finished, recipe)):
+            if row.continues and not checkpoint.exists():
+                neighbour = next(each for each in rows if each.label == row.neighbour)
+                with replacing(checkpoint) as scratch:
+                    shutil.copy(self._folder(neighbour, seed) / RUN_FOLDER / CHECKPOINT, scratch)
+            logger.info("training %s", folder.name)
+            train(self.inputs, recipe, folder, resume=True, device=self.device, track=self.track)
+            write_text(finished, recipe.model_dump_json())
+
+        bundle = load_bundle(folder)
         if row.teacher_share is not None:
-            vadd = bundle.config.vadd.model_copy(update={"teacher_share": row.teacher_share})
-            config = bundle.config.model_copy(update={"vadd": vadd})
-            bundle = replace(bundle, manifest=bundle.manifest.model_copy(update={"model": config}))
-        kept = bundle.folder / RUN_FOLDER / f"test-{bundle.digest}.json"
+            bundle = _with_teacher_share(bundle, row.teacher_share)
+        references = split.references()
+        scores = score(self._captions(bundle, clips), references, idf_from=references, meteor=False)
+        progress = load_checkpoint(checkpoint).progress
+        stage = recipe.scst if progress.stage else recipe.train
+        return Trial(scores, progress.stale_epochs >= (stage.patience or 1))
+
+    def _captions(self, bundle: Bundle, clips: Dataset) -> dict[str, str | None]:
+        kept = bundle.folder / RUN_FOLDER / f"captions-{bundle.digest}.json"
         if kept.exists():
             captions = json.loads(kept.read_bytes())
             if captions.keys() == clips.references().keys():
                 return captions
 
-        options, features = ModelOptions(row.preset, device=self.device), self.inputs.features
+        options, features = (
+            ModelOptions(bundle.folder.name, device=self.device),
+            self.inputs.features,
+        )
         describer = TrainedDescriber(bundle, options, from_video=features is None)
         with Captioner(describer) as captioner:
-            outcomes = (
-                captioning.from_features(clips, describer, FeatureFile(features))
-                if features
-                else captioning.from_videos(clips, captioner)
-            )
+            if features:
+                matched = matched_frames(FeatureFile(features), clips, self._training_frames)
+                outcomes = captioning.from_features(clips, describer, matched)
+            else:
+                outcomes = captioning.from_videos(clips, captioner)
             captions = {clip.id: result.caption for clip, result in outcomes}
         write_text(kept, json.dumps(captions))
         return captions
 
+    @cached_property
+    def _training_frames(self) -> list[int]:
+        """How many frames are stored of each training clip; empty where videos are read."""
+        if not self.inputs.features:
+            return []
+        file = FeatureFile(self.inputs.features)
+        clips = (e for e in read_annotations(self.inputs.annotations) if e.split in ("train", None))
+        return [len(file[example.id]) for example in clips if example.id in file]
 
-def _as_markdown(rows: dict[str, Scores]) -> str:
-    baseline = next(iter(rows.values()))
+
+def matched_frames(
+    features: Mapping[str, Features], clips: Dataset, training_frames: Sequence[int]
+) -> dict[str, Features]:
+    """Each test clip thinned to the frames of a random training clip, the same for every row.
+
+    Otherwise a temporal block would meet differences and positions that it never learned.
+    """
+    counts = np.random.default_rng(0).choice(training_frames, len(clips))
+    return {
+        clip.id: pick_frames(frames := features[clip.id], min(int(count), len(frames)))
+        for clip, count in zip(clips, counts, strict=True)
+    }
+
+
+def _is_finished(record: Path, recipe: Recipe) -> bool:
+    """False too where only the caps on epochs have changed, so that the run carries on."""
+    if not record.exists():
+        return False
+    then, now = flatten(json.loads(record.read_bytes())), flatten(recipe.model_dump(mode="json"))
+    changed = {key for key in then if then[key] != now.get(key)}
+    if changed - {"train.epochs", "scst.epochs"}:
+        raise UsageError(
+            f"{record.parents[1]} was trained with other settings: choose another --out"
+        )
+    return not changed
+
+
+def _with_teacher_share(bundle: Bundle, share: float) -> Bundle:
+    """A folder of its own, since graphs and captions are cached by what a folder holds."""
+    vadd = bundle.config.vadd.model_copy(update={"teacher_share": float(share)})
+    config = bundle.config.model_copy(update={"vadd": vadd})
+    folder = bundle.folder / RUN_FOLDER / f"gamma-{share}-{bundle.digest}"
+    if not folder.exists():
+        manifest = bundle.manifest.model_copy(update={"model": config})
+        with replacing(folder) as scratch:
+            write_bundle(scratch, manifest, bundle.vocabulary, bundle.weights, {}, "")
+    return load_bundle(folder)
+
+
+def as_markdown(rows: Sequence[Row], trials: Mapping[str, Sequence[Trial]]) -> str:
+    """Means over seeds. Intervals are bootstraps over clips, of each clip's mean over seeds."""
+    ciders = {
+        label: np.array([[c["CIDEr"] for c in t.scores.per_clip().values()] for t in each])
+        for label, each in trials.items()
+    }
+    first, published = rows[0], {row.label: row.published for row in rows}
     lines = [
-        "| Variant | BLEU-4 | ROUGE-L | CIDEr | CIDEr against the first row (95% interval) |",
-        "|---|---|---|---|---|",
+        "| Variant | BLEU-4 | ROUGE-L | CIDEr (95% interval) | Each seed | Against its neighbour "
+        f"| Against {first.label} | Published on MSR-VTT | Verdict |",
+        "|---" * 9 + "|",
     ]
-    for label, scores in rows.items():
-        change = ""
-        if scores is not baseline:
-            difference = compare(scores, baseline)["CIDEr"]
-            low, high = difference.interval
-            change = f"{difference.value:+.1f} ({low:+.1f} to {high:+.1f})"
-        figures = " | ".join(f"{scores[name]:.1f}" for name in ("BLEU-4", "ROUGE-L", "CIDEr"))
-        lines.append(f"| {label} | {figures} | {change} |")
+    for row in rows:
+        own, ours = trials[row.label], ciders[row.label]
+        cells = [row.label + ("" if all(trial.converged for trial in own) else " †")]
+        cells += [
+            f"{np.mean([t.scores[name] or 0 for t in own]):.1f}" for name in ("BLEU-4", "ROUGE-L")
+        ]
+        cells += [_estimate(ours, ""), ", ".join(f"{seed:.1f}" for seed in ours.mean(1))]
+        if row.neighbour:
+            gains = ours - ciders[first.label]
+            cells += [f"{_estimate(ours - ciders[row.neighbour], '+')} on {row.neighbour}"]
+            cells += [_estimate(gains, "+")]
+            if row.published and (base := published[first.label]):
+                settled = all(trial.converged for trial in (*own, *trials[first.label]))
+                claim = row.published - base
+                cells += [f"{claim:+.1f}", verdict(gains, claim) if settled else "not converged"]
+        lines.append("| " + " | ".join(cells + [""] * (9 - len(cells))) + " |")
+    if not all(trial.converged for each in trials.values() for trial in each):
+        lines += ["", "† Still improving at its last epoch: raise train.epochs or scst.epochs."]
     return "\n".join(lines) + "\n"
+
+
+def verdict(gains: np.ndarray, claim: float) -> str:
+    """What (seeds, clips) gains in CIDEr say of a paper's claimed gain, or loss."""
+    gains = gains * np.sign(claim)
+    low, high = _interval(gains)
+    if low > 0 and (gains.mean(1) > 0).all():
+        return "confirmed"
+    return "not confirmed" if high < abs(claim) else "beyond this data"
+
+
+def _interval(values: np.ndarray) -> tuple[float, float]:
+    measure = bootstrap.Measure.mean(values.mean(0) / 100)
+    return bootstrap.interval(bootstrap.resample({"": measure}, values.shape[1])[""])
+
+
+def _estimate(values: np.ndarray, sign: str) -> str:
+    low, high = _interval(values)
+    return f"{values.mean():{sign}.1f} ({low:{sign}.1f} to {high:{sign}.1f})"

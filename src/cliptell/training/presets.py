@@ -100,20 +100,24 @@ _FINE_TUNING: Settings = {
     "scst": {"epochs": 0},
 }
 
-# One width and one number of steps, with nothing that the papers lack but regularisation.
-_ABLATION = _combined(
+# The papers' methods at a laptop's width: none of our additions, and trained until they settle.
+_UNTIL_SETTLED: Settings = {"epochs": 30, "patience": 3, "schedule": "constant"}
+_NARROW = _combined(
     _LAPTOP,
     {
+        "encoder": {"standardise": False},
         "text": {"vocabulary_limit": 2000},
         "d2": {"width": 128, "feedforward": 256},
         "vadd": {"hidden": 96, "embedding": 96, "attention": 64},
         "hint_width": 0,
         "best": {"beam": 5, "length_reward": 0.0, "samples": 0},
         "fast": {"merge": 0, "beam": 1, "length_reward": 0.0, "samples": 0},
-        "data": {"caption_share": 0.3, "consensus_power": 0.0},
-        "language": {"max_captions": 1200},
-        "train": {"epochs": 2, "learning_rate": 3e-3, "identification_weight": 0.0},
-        "scst": {"epochs": 0, "learning_rate": 6e-4, "schedule": "linear", "warmup_steps": 10},
+        "data": {
+            **{"caption_share": 1.0, "consensus_power": 0.0},
+            **{"vary_frames": False, "feature_dropout": 0.0},
+        },
+        "train": {**_UNTIL_SETTLED, "learning_rate": 1e-3, "identification_weight": 0.0},
+        "scst": {**_UNTIL_SETTLED, "learning_rate": 1e-4},
     },
 )
 
@@ -124,7 +128,7 @@ def _d2(residual: bool, temporal: bool, syntax: bool, more: Settings | None = No
         "d2.temporal_attention": temporal,
         "d2.syntax_aware": syntax,
     }
-    return _combined(_ABLATION, switches, more or {})
+    return _combined({"scst.epochs": 0}, switches, more or {})
 
 
 def _vadd(visual_aware: bool, dual_stream: bool, weight: float = 0.8) -> Settings:
@@ -133,8 +137,7 @@ def _vadd(visual_aware: bool, dual_stream: bool, weight: float = 0.8) -> Setting
         "vadd.dual_stream": dual_stream,
         "vadd.self_forcing_weight": weight,
     }
-    recipe = {"architecture": "vadd", "best.beam": 4, "train.learning_rate": 6e-3}
-    return _combined(_ABLATION, recipe, switches)
+    return _combined({"architecture": "vadd", "best.beam": 4, "scst.epochs": 0}, switches)
 
 
 _ABLATIONS: dict[str, Settings] = {
@@ -144,7 +147,7 @@ _ABLATIONS: dict[str, Settings] = {
     "d2-ratb": _d2(True, True, False),
     "d2-sad": _d2(False, False, True),
     "d2-full": _d2(True, True, True),
-    "d2-full-scst": _d2(True, True, True, {"scst.epochs": 2}),
+    "d2-full-scst": _d2(True, True, True, {"scst.epochs": 30}),
     "d2-8-frames": _d2(True, True, True, {"encoder.frames": 8}),
     "d2-16-frames": _d2(True, True, True, {"encoder.frames": 16}),
     "d2-vit": _d2(False, False, False, {"encoder.name": "google/vit-base-patch16-224"}),
@@ -166,7 +169,7 @@ PRESETS: dict[str, Settings] = {
     ),
     "d2-paper": _D2_PAPER,
     "vadd-paper": _VADD_PAPER,
-    **_ABLATIONS,
+    **{name: _combined(_NARROW, switches) for name, switches in _ABLATIONS.items()},
 }
 
 
@@ -174,6 +177,12 @@ def preset(name: str) -> Recipe:
     if name not in PRESETS:
         raise UsageError(f"unknown preset {name!r}: choose from {', '.join(PRESETS)}")
     return Recipe().changed(PRESETS[name], name)
+
+
+def ablation(name: str, *, paper: bool = False) -> Recipe:
+    """A variant of the papers' tables, at a laptop's size or at its paper's."""
+    narrow = preset(name)
+    return preset(f"{narrow.architecture}-paper").changed(_ABLATIONS[name]) if paper else narrow
 
 
 def fine_tuning(model: ModelConfig) -> Recipe:
