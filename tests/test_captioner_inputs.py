@@ -109,3 +109,9 @@ def test_candidates_start_with_the_caption(captioner, film):
     assert captioner.caption(film).segments[0].candidates == ()
     (result,) = captioner.caption_many([film], candidates=3)
     assert result.segments[0].candidates == ("A blue scene.", "A wall.", "A flag.")
+    timeline = captioner.caption(film, timeline=True, candidates=2)
+    assert [segment.candidates for segment in timeline.segments] == [
+        ("A red scene.", "A wall."),
+        ("A black screen.",),
+        ("A blue scene.", "A wall."),
+    ]

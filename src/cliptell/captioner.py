@@ -275,7 +275,9 @@ class Captioner:
 
         segments = []
         try:
-            for segment in caption_shots(noted(), self.describer, explain=request.explain):
+            for segment in caption_shots(
+                noted(), self.describer, explain=request.explain, candidates=request.candidates
+            ):
                 segments.append(_with_candidates(segment, request))
                 yield segments[-1]
         except DescriptionError as error:
