@@ -6,6 +6,7 @@ from cliptell.errors import InputError
 from cliptell.results import Result, Segment, Speech
 from cliptell.speech import Transcriber
 from cliptell.storage.writers import header, render
+from tests.clips import scene
 from tests.sounds import silence, write_film
 
 HELLO = (Speech(1, 2.5, "Héllo, señor."),)
@@ -86,6 +87,17 @@ def test_cliptells_own_sidecars_are_not_speech(transcribe, video, format):
     assert transcribe(video, captions=["A dog runs."]) == ()
     video.with_name("a.en.srt").write_text(SRT, encoding="utf-8")
     assert transcribe(video, captions=["A dog runs."]) == HELLO
+
+
+def test_speech_from_start_to_end_is_not_taken_for_a_sidecar(transcribe, video):
+    video.with_suffix(".srt").write_text(srt((0, 3, "Good morning."), (3, 6, "The tide is out.")))
+    assert [said.text for said in transcribe(video)] == ["Good morning.", "The tide is out."]
+
+
+def test_subtitles_go_on_under_a_last_still_picture(transcribe, tmp_path):
+    podcast = write_film(tmp_path / "a.mp4", silence(6), scene(0, 1))
+    podcast.with_suffix(".srt").write_text(SRT, encoding="utf-8")
+    assert transcribe(podcast) == HELLO
 
 
 def test_music_repeated_lines_and_late_cues_are_left_out(transcribe, video):

@@ -9,8 +9,8 @@ from cliptell.errors import InputError, MissingExtraError, UsageError
 from cliptell.speech import Transcriber
 from cliptell.speech import transcriber as transcribing
 from cliptell.speech.conversion import ctranslate2_folder
-from tests.clips import write_video
-from tests.sounds import RATE, music, silence, spoken, tone, write_film
+from tests.clips import scene, write_video
+from tests.sounds import RATE, loud_span, music, silence, spoken, tone, write_film
 
 MODEL = "openai/whisper-tiny"
 
@@ -56,6 +56,12 @@ def test_silence_a_missing_track_and_a_photo_need_no_model(tmp_path):
         assert [transcriber.transcribe(file) for file in (*files, tmp_path / "c.png")] == [()] * 3
         with pytest.raises(InputError, match=r"gone\.mp4: no such file"):
             transcriber.transcribe(tmp_path / "gone.mp4")
+
+
+def test_sound_that_outlasts_the_picture_is_heard(tmp_path):
+    podcast = write_film(tmp_path / "a.mp4", np.concatenate([silence(5), tone(1)]), scene(0, 1))
+    (passage,) = transcribing._listen(str(podcast), None, ())
+    assert loud_span(passage.samples, RATE) == pytest.approx((5, 6), abs=0.02)
 
 
 def test_a_long_recording_is_parted_in_a_pause():

@@ -31,19 +31,23 @@ _LANGUAGE = re.compile(r"[a-z]{2,}(-[a-z0-9]+)*(\.(sdh|cc|hi|default))?", re.IGN
 _SOUND_EFFECT = re.compile(r"\[[^][]*\]|^\([^()]*\)$|[♪♫]")
 # Drones write their exposure for each frame as subtitles.
 _TELEMETRY = re.compile(r"(?=.*\bISO\W*\d)(?=.*\b(shutter|SS)\W*\d)", re.IGNORECASE)
+_DESCRIPTION = re.compile(
+    r"(An?|Two|Three|Some\w*|People|There|(The|This|In th\w+) (video|clip|image|scene))\b.*\.",
+    re.DOTALL,
+)
 _ROUNDING = 0.002
 
 
 def read_subtitles(
-    path: str, video: Video, language: str | None, captions: Collection[str]
+    path: str, video: Video, end: float, language: str | None, captions: Collection[str]
 ) -> list[Speech]:
-    """The first subtitles that hold speech, on the player's clock; empty if there are none."""
+    """The first subtitles that hold speech, on the player's clock up to `end`; or else none."""
     for cues, zero in _choices(path, video, language, captions):
         if cues and not _TELEMETRY.match(one_line(cues[0].text)):
             speech = [
-                Speech(max(cue.start - zero, 0), min(cue.end - zero, video.duration), cue.text)
+                Speech(max(cue.start - zero, 0), min(cue.end - zero, end), cue.text)
                 for cue in _spoken(cues)
-                if cue.end > zero and cue.start - zero < video.duration
+                if cue.end > zero and cue.start - zero < end
             ]
             if speech:
                 return speech
@@ -153,13 +157,15 @@ def _read_tracks(container: InputContainer, tracks: list[SubtitleStream]) -> lis
 
 
 def _are_captions(cues: list[Speech], video: Video, captions: Collection[str]) -> bool:
-    """Whether cliptell wrote these. Its sentences cover the whole video, with no gap at all."""
+    """Whether cliptell wrote these. Its descriptions cover the whole video, with no gap."""
     starts = [*(cue.start for cue in cues), video.duration]
     ends = [0, *(cue.end for cue in cues)]
     if abs(starts[0] - video.source.times[0]) < _ROUNDING:  # The picture may follow the sound.
         starts[0] = 0
     gapless = all(abs(start - end) < _ROUNDING for start, end in zip(starts, ends, strict=True))
-    return any(one_line(c.text) in captions or (gapless and c.text.endswith(".")) for c in cues)
+    return any(
+        one_line(c.text) in captions or (gapless and _DESCRIPTION.fullmatch(c.text)) for c in cues
+    )
 
 
 def _spoken(cues: Iterable[Speech]) -> Iterator[Speech]:

@@ -85,16 +85,14 @@ def _listen(
     from cliptell.video.reader import Video
     from cliptell.video.sound import Sound
 
-    with Video(path) as video:
+    with Video(path) as video, Sound(path, video) as sound:
         if not isinstance(video.source, Footage):
             return
-        if subtitles := read_subtitles(path, video, language, captions):
+        if subtitles := read_subtitles(path, video, sound.end, language, captions):
             yield subtitles
             return
-        with Sound(path, video) as sound:
-            if sound.track:
-                passages = _passages(sound.read((0, video.duration), RATE, "mono"))
-                yield from (p for p in passages if abs(p.samples).max() > _SILENT)
+        passages = _passages(sound.read((0, sound.end), RATE, "mono", pad=False))
+        yield from (passage for passage in passages if abs(passage.samples).max() > _SILENT)
 
 
 def _passages(pieces: Iterable[Samples]) -> Iterator[_Passage]:

@@ -28,14 +28,20 @@ class Sound:
     def __init__(self, path: str, video: Video) -> None:
         self._origin, self._seekable = video.origin, video.seekable
         self.track: av.AudioStream | None = None
+        self.end = video.duration
+        """The latest that a player may stop. Sound can go on under a last, still picture."""
         with ExitStack() as stack:
             if isinstance(video.source, Footage):
                 self._container, _ = open_stream(stack.enter_context(MediaFile(path)))
                 self.track = main_track(stack.enter_context(self._container))
+                self.end = max(self.end, (self._container.duration or 0) / av.time_base)
             self._resources = stack.pop_all()
 
-    def read(self, span: Span, rate: int, layout: str) -> Iterator[Samples]:
-        """Exactly `span`, in pieces. Where the track has a gap or is damaged, there is silence."""
+    def read(self, span: Span, rate: int, layout: str, *, pad: bool = True) -> Iterator[Samples]:
+        """Exactly `span`, in pieces. Where the track has a gap or is damaged, there is silence.
+
+        Without `pad`, it stops where the track ends.
+        """
         channels = av.AudioLayout(layout).nb_channels
         total, done = round((span[1] - span[0]) * rate), 0
 
@@ -52,7 +58,8 @@ class Sound:
             if (fresh := samples[:, done - first : total - first]).size:
                 yield fresh
                 done += fresh.shape[1]
-        yield from silence(total)
+        if pad:
+            yield from silence(total)
 
     def _resampled(self, start: float, rate: int, layout: str) -> Iterator[tuple[float, Samples]]:
         """Converted samples and their times. A gap or a change of format starts a new stretch."""
