@@ -75,6 +75,32 @@ def test_colours_survive_and_a_clip_can_be_shrunk(tmp_path):
     assert pixels.mean(axis=(0, 1)) == pytest.approx((0xD0, 0x20, 0x60), abs=5)
 
 
+@pytest.mark.parametrize(("matrix", "levels"), [(2, 0), (1, 1), (6, 2), (9, 1)])
+def test_a_player_shows_a_clip_in_the_colours_of_its_original(tmp_path, matrix, levels):
+    def tag(stream):
+        stream.codec_context.colorspace, stream.codec_context.color_range = matrix, levels
+
+    path = write_video(tmp_path / "a.mp4", solid("#d02060", 2), prepare=tag)
+    with av.open(path) as original, av.open(cut(path, (0, 1))) as clip:
+        before, after = next(original.decode()), next(clip.decode())
+    assert after.to_rgb().to_ndarray()[9, 9] == pytest.approx(
+        before.to_rgb().to_ndarray()[9, 9], abs=4
+    )
+    # Players guess by the size where a file names no colours, so its clip must name none either.
+    assert (after.colorspace == 2) == (matrix == 2)
+
+
+def test_a_turned_video_is_cut_upright(tmp_path):
+    def turn(stream):
+        stream.set_display_rotation(90)
+
+    frames = [np.rot90(frame, -1) for frame in numbered(10)]
+    path = write_video(tmp_path / "a.mp4", frames, prepare=turn)
+    assert numbers(cut(path, (0.12, 0.24))) == [3, 4, 5]
+    with pytest.raises(InputError, match=r"has nothing at 9 s; it lasts 0\.4 s"):
+        cut(path, (9, 10))
+
+
 def test_a_photo_with_odd_sides_is_one_frame(tmp_path):
     Image.fromarray(numbered(8, size=(97, 65))[7].copy()).save(tmp_path / "a.png")
     assert numbers(cut(tmp_path / "a.png", (0, 0.04))) == [7]

@@ -3,6 +3,7 @@
 Clips are encoded afresh, because copying a stream can only start at a keyframe.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from pathlib import Path
@@ -10,13 +11,16 @@ from pathlib import Path
 import av
 import numpy as np
 from av.container import OutputContainer
+from av.video.frame import PictureType
 from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc, VideoReformatter
 
 from cliptell.archive.export.timecode import standard_rate
 from cliptell.cpu import available_cores
 from cliptell.errors import InputError
 from cliptell.storage.atomic import replacing
-from cliptell.video.clip import Pixels, Span
+from cliptell.video.clip import Span
+from cliptell.video.hdr import HDR_TRANSFERS, LINEAR
+from cliptell.video.pictures import FrameConverter
 from cliptell.video.reader import Video
 from cliptell.video.sound import Sound
 
@@ -26,6 +30,8 @@ _BITS_PER_CHANNEL = 96_000
 _FINE_TICK = Fraction(1, 90_000)
 _ROUNDING = 0.0012  # seconds; rows and Matroska both keep times to the millisecond
 _HEARTBEAT = 5  # frames
+_YUV = re.compile(r"yuvj?4\d\dp(\d+le)?")
+_USUAL_MATRICES = (1, 2, 5, 6)  # FFmpeg's numbers for BT.709, none given, and the two of BT.601
 
 
 def cut_clips(path: str, cuts: Sequence[tuple[Span, Path]]) -> Iterator[Path | None]:
@@ -50,7 +56,9 @@ def cut_clip(
 
     It works as it is iterated, and yields every few frames to show that it has not stalled.
     """
-    rate = standard_rate(video.frame_rate)
+    if span[0] >= video.duration:
+        raise InputError(path, f"has nothing at {span[0]:g} s; it lasts {video.duration:g} s")
+    source, timing = video.source, _Timing(video, span)
     with (
         out.open("wb") as file,
         Sound(path, video) as sound,
@@ -59,34 +67,30 @@ def cut_clip(
             f"file:{file.name}", "w", "mp4", container_options={"movflags": "+faststart"}
         ) as mp4,
     ):
-        timing = _Timing(video, span, rate)
-        pictures = speaker = None
-        for number, (time, pixels) in enumerate(video.frames(span)):
-            if pictures is None:
-                pictures = _PictureTrack(mp4, pixels, timing, longest_side, preset)
-                speaker = _SoundTrack(mp4, sound, timing.span) if sound.track else None
-            pictures.add(time, pixels)
+        pictures = _PictureTrack(mp4, source.converter, timing, longest_side, preset)
+        speaker = _SoundTrack(mp4, sound, timing.span) if sound.track else None
+        for number, (_, frame) in zip(timing.frames, source.frames(timing.frames), strict=True):
+            pictures.add(time := float(source.times[number]), frame)
             if speaker:
                 speaker.write_until(time - timing.span[0])
             if number % _HEARTBEAT == 0:
                 yield
-        if pictures is None:
-            raise InputError(path, f"has no frame from {span[0]:g} s to {span[1]:g} s")
         pictures.finish()
         if speaker:
             speaker.finish()
 
 
 class _Timing:
-    """When the frames of a clip are shown. A steady rate stays exact, and a varying one varies."""
+    """Which frames a clip shows, and when. A steady rate stays exact, and a varying one varies."""
 
-    def __init__(self, video: Video, span: Span, rate: Fraction) -> None:
+    def __init__(self, video: Video, span: Span) -> None:
+        self.rate = rate = standard_rate(video.frame_rate)
         edges = np.append(video.source.times, video.duration)
         first = int(np.clip(np.searchsorted(edges, span[0] + _ROUNDING / 2) - 1, 0, len(edges) - 2))
-        last = max(int(np.searchsorted(edges, span[1] - _ROUNDING / 2)), first + 1)
+        last = max(int(np.searchsorted(edges[:-1], span[1] - _ROUNDING / 2)), first + 1)
+        self.frames = range(first, last)
         edges = edges[first : last + 1]
         strays = edges - edges[0] - np.arange(len(edges)) / float(rate)
-        self.rate = rate
         self.steady = bool(abs(strays).max() <= _ROUNDING)
         self.tick = 1 / rate if self.steady else _FINE_TICK
         self.span = float(edges[0]), float(edges[-1])
@@ -99,48 +103,76 @@ class _Timing:
 
 class _PictureTrack:
     def __init__(
-        self, mp4: OutputContainer, first: Pixels, timing: _Timing, side: int | None, preset: str
+        self,
+        mp4: OutputContainer,
+        converter: FrameConverter,
+        timing: _Timing,
+        side: int | None,
+        preset: str,
     ) -> None:
-        self._mp4, self._timing = mp4, timing
+        self._mp4, self._converter, self._timing, self._side = mp4, converter, timing, side
         options = {"crf": _QUALITY, "preset": preset} | ({} if timing.steady else {"bf": "0"})
-        self._stream = stream = mp4.add_stream("libx264", timing.rate, options)
-        scale = min(1.0, (side or np.inf) / max(first.shape[:2]))
-        # 4:2:0 needs even sides.
-        stream.height, stream.width = (max(round(n * scale) // 2 * 2, 2) for n in first.shape[:2])
-        stream.pix_fmt = "yuv420p"
-        codec = stream.codec_context
+        self._stream = mp4.add_stream("libx264", timing.rate, options)
+        self._stream.pix_fmt = "yuv420p"
+        codec = self._stream.codec_context
         codec.time_base = timing.tick
         codec.thread_type, codec.thread_count = "FRAME", min(available_cores(), 8)
-        codec.colorspace, codec.color_range = Colorspace.ITU709, ColorRange.MPEG
-        codec.color_primaries, codec.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
         self._scaler = VideoReformatter()
-        self._held: av.VideoFrame | None = None
+        self._as_stored = False
+        self._held: tuple[int, av.VideoFrame] | None = None
         self._lengths: dict[int | None, int] = {}
 
-    def add(self, time: float, pixels: Pixels) -> None:
+    def add(self, time: float, frame: av.VideoFrame) -> None:
+        if not self._held:
+            self._set_up(frame)
+        if not self._as_stored:
+            pixels = np.ascontiguousarray(self._converter.whole(frame))
+            frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
         frame = self._scaler.reformat(
-            av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "rgb24"),
+            frame,
             self._stream.width,
             self._stream.height,
             "yuv420p",
-            dst_colorspace=Colorspace.ITU709,
+            dst_colorspace=None if self._as_stored else Colorspace.ITU709,
             dst_color_range=ColorRange.MPEG,
             interpolation="BICUBIC",
             threads=1,
         )
-        frame.pts, frame.time_base = self._timing.stamp(time), self._timing.tick
-        self._release(frame.pts)
-        self._held = frame
+        self._release(stamp := self._timing.stamp(time))
+        self._held = stamp, frame
 
     def finish(self) -> None:
-        assert self._held and self._held.pts is not None
-        self._release(max(self._timing.stamp(self._timing.span[1]), self._held.pts + 1))
+        assert self._held
+        self._release(max(self._timing.stamp(self._timing.span[1]), self._held[0] + 1))
         self._encode(None)
+
+    def _set_up(self, first: av.VideoFrame) -> None:
+        shape = self._converter.whole(first).shape[:2]
+        scale = min(1.0, (self._side or np.inf) / max(shape))
+        # 4:2:0 needs even sides.
+        self._stream.height, self._stream.width = (max(round(n * scale) // 2 * 2, 2) for n in shape)
+        # Going through RGB is slower, and has to guess the colours of a file that names none.
+        self._as_stored = (
+            bool(_YUV.fullmatch(first.format.name))
+            and first.colorspace in _USUAL_MATRICES
+            and first.color_trc not in (*HDR_TRANSFERS, LINEAR)
+            and first.side_data.get("DISPLAYMATRIX") is None
+        )
+        codec = self._stream.codec_context
+        codec.color_range = ColorRange.MPEG
+        codec.colorspace, codec.color_primaries, codec.color_trc = (
+            (first.colorspace, first.color_primaries, first.color_trc)
+            if self._as_stored
+            else (Colorspace.ITU709, ColorPrimaries.BT709, ColorTrc.BT709)
+        )
 
     def _release(self, until: int) -> None:
         """Encode the frame before, now that its length is known."""
-        if (frame := self._held) and frame.pts is not None and until > frame.pts:
-            self._lengths[frame.pts] = until - frame.pts
+        if self._held and until > self._held[0]:
+            stamp, frame = self._held
+            frame.pts, frame.time_base = stamp, self._timing.tick
+            frame.pict_type = PictureType.NONE  # The encoder would copy the original's keyframes.
+            self._lengths[stamp] = until - stamp
             self._encode(frame)
 
     def _encode(self, frame: av.VideoFrame | None) -> None:
