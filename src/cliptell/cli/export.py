@@ -118,7 +118,8 @@ def _report(exported: "Exported", out: Path) -> None:
     if kept := exported.kept:
         others = f" and {len(kept) - 1:,} more" if len(kept) > 1 else ""
         warn(f"kept {kept[0]}{others}, edited or not cliptell's; --overwrite replaces such files")
-    summary = f"Exported {_count(exported.segments, 'segment')} to {out}"
+    place = f"the folder {out}" if out.is_dir() else out
+    summary = f"Exported {_count(exported.segments, 'segment')} to {place}"
     if exported.reused:
         summary += f"; {exported.reused:,} already done"
     if exported.failures:

@@ -90,6 +90,17 @@ def test_frames_count_from_the_first_picture_when_the_sound_starts_earlier(tmp_p
     assert (clip.source_range.start_time.value, clip.duration().value) == (2, 3)
 
 
+def test_the_sequence_has_the_commonest_rate_whatever_the_sizes(tmp_path):
+    rows = []
+    for name, rate, width, seconds in [("a", 30, 96, 3), ("b", 25, 64, 2), ("c", 25, 32, 2)]:
+        path = write_film(tmp_path / f"{name}.mp4", None, scene(0, 2, size=(width, 32)), rate=rate)
+        segments = [{"start": 0, "end": seconds, "text": name, "confidence": 1}]
+        rows.append(json.dumps(OTHER_ROW | {"file": str(path), "segments": segments}) + "\n")
+    (tmp_path / "a.jsonl").write_text("".join(rows))
+    with Archive(tmp_path / "a.jsonl") as archive:
+        assert read(archive, tmp_path / "cut.otio").global_start_time.rate == 25
+
+
 @given(
     st.sampled_from([Clock(Fraction(25)), Clock(NTSC), Clock(NTSC, True), Clock(2 * NTSC, True)]),
     st.integers(0, 2_000_000) | st.sampled_from([1799, 1800, 3600, 17_981, 17_982, 35_964]),

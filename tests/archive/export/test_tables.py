@@ -104,6 +104,8 @@ def test_the_archive_itself_is_never_replaced(archive, tmp_path, name):
 def test_requests_that_cannot_be_met_write_nothing(archive, tmp_path, monkeypatch):
     with pytest.raises(UsageError, match="give --format"):
         archive.export(tmp_path / "out")
+    with pytest.raises(UsageError, match="standard output"):
+        archive.export("-", "csv")
     with pytest.raises(InputError, match="no segment matches"):
         archive.export(tmp_path / "out", "clips", query="zebra")
     monkeypatch.setattr("cliptell.errors.find_spec", lambda name: None)
@@ -116,10 +118,13 @@ def test_the_command_reports_what_it_did(results, tmp_path):
     out = tmp_path / "out"
     arguments = results, "--format", "clips", "--out", out, "--min-confidence", "0.5"
     (tmp_path / "media" / AWKWARD_NAME).unlink()
-    assert command(*arguments, "--query", "dog") == (0, f"Exported 2 segments to {out}.\n")
+    assert command(*arguments, "--query", "dog") == (
+        0,
+        f"Exported 2 segments to the folder {out}.\n",
+    )
     status, said = command(*arguments)
     assert status == 1
     assert said.splitlines()[-2:] == [
         f"error: {tmp_path / 'media' / AWKWARD_NAME}: no such file",
-        f"Exported 2 segments to {out}; 2 already done; 1 file failed.",
+        f"Exported 2 segments to the folder {out}; 2 already done; 1 file failed.",
     ]

@@ -95,6 +95,8 @@ def export(
 
 def choose_format(out: Path, format: str | None) -> str:
     """`format`, or the one that the extension of `out` names, provided that it can be written."""
+    if str(out) == "-":
+        raise UsageError("an export cannot go to standard output; give --out a file or a folder")
     choices = ", ".join(FORMATS)
     if format is None:
         format = out.suffix.lower().removeprefix(".")

@@ -5,11 +5,11 @@ from __future__ import annotations
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from cliptell.archive.hits import Hit
 
 _log = logging.getLogger(__name__)
+_T = TypeVar("_T")
 
 _EDL_EVENTS = 999
 _RESERVED_REELS = {"AX", "BL", "BLK", "BLACK", "BARS"}
@@ -130,12 +131,16 @@ def _read_cuts(job: Job) -> tuple[list[_Cut], Original]:
         _Cut.of(hit, read.get(hit.id) or Original(Clock(standard_rate(hit.frame_rate))))
         for hit in job.hits
     ]
-    seconds: Counter[Original] = Counter()
+    clock = _commonest(cuts, lambda original: original.clock)
+    return cuts, Original(clock, size=_commonest(cuts, lambda original: original.size))
+
+
+def _commonest(cuts: list[_Cut], trait: Callable[[Original], _T]) -> _T:
+    """The value that is on screen longest."""
+    milliseconds: Counter[_T] = Counter()
     for cut in cuts:
-        seconds[Original(cut.original.clock, size=cut.original.size)] += (
-            cut.length * 1000 // cut.rate
-        )
-    return cuts, seconds.most_common(1)[0][0]
+        milliseconds[trait(cut.original)] += cut.length * 1000 // cut.rate
+    return milliseconds.most_common(1)[0][0]
 
 
 def _edl_events(cuts: list[_Cut], record: Clock) -> Iterator[str]:

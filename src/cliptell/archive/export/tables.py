@@ -128,16 +128,8 @@ def _csv_lines(videos: list[Video]) -> Iterator[str]:
 
 
 def _records(video: Video) -> Iterator[dict[str, Any]]:
-    row: dict[str, Any] = video.result.to_row() | {"path": str(video.path)}
-    if not row["segments"]:
-        yield row
-    for segment in row["segments"]:
-        speech = row.get("speech") and [
-            said
-            for said in row["speech"]
-            if segment["start"] < said["end"] and said["start"] < segment["end"]
-        ]
-        yield row | segment | {"caption": segment["text"], "speech": speech, "segments": None}
+    own = {"path": str(video.path), "warnings": list(video.result.warnings)}
+    return (record | own for record in csv_records(video.result))
 
 
 def _encodable(value: Any) -> Any:
