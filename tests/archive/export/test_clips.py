@@ -15,6 +15,7 @@ from cliptell.video.reader import Video
 from tests.archive.export.rows import AWKWARD, CAPTIONS, CUTS
 from tests.clips import number_of, numbered, solid, write_video
 from tests.sounds import loud_span
+from tests.test_docs import blocks
 
 
 def numbers(file):
@@ -177,3 +178,11 @@ def test_a_damaged_video_is_reported_and_the_rest_exported(archive, tmp_path):
     assert exported.segments == 1
     assert [failure.path for failure in exported.failures] == [str(tmp_path / "media/film.mov")]
     assert json.loads((tmp_path / "out/metadata.jsonl").read_text())["text"] == AWKWARD
+
+
+def test_the_manuals_example(results, monkeypatch, capsys):
+    monkeypatch.chdir(results.parent)
+    exec(blocks("python.md", "python")[2], {})
+    first, _, summary = capsys.readouterr().out.splitlines()
+    assert first.startswith(str(results.parent / "media/film.mov"))
+    assert summary == "4 ()"
