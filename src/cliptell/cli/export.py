@@ -56,6 +56,14 @@ def export(
             rich_help_panel=_FILTERS,
         ),
     ] = None,
+    folder: Annotated[
+        str | None,
+        Option(
+            metavar="DIR",
+            help="Of videos in this folder, as the rows spell it.",
+            rich_help_panel=_FILTERS,
+        ),
+    ] = None,
     min_duration: Annotated[
         float | None,
         Option(min=0, metavar="S", help="At least S seconds long.", rich_help_panel=_FILTERS),
@@ -85,11 +93,14 @@ def export(
     format = choose_format(out, format)
     try:
         with Archive(*results) as archive, _progress() as progress:
+            if query and archive.without_pictures:
+                say("hint: --query sees the pictures only after caption --keep-embeddings")
             exported = archive.export(
                 out,
                 format,
                 query=query,
                 top=top,
+                folder=folder,
                 min_duration=min_duration,
                 max_duration=max_duration,
                 min_confidence=min_confidence,

@@ -118,10 +118,10 @@ def test_the_command_reports_what_it_did(results, tmp_path):
     out = tmp_path / "out"
     arguments = results, "--format", "clips", "--out", out, "--min-confidence", "0.5"
     (tmp_path / "media" / AWKWARD_NAME).unlink()
-    assert command(*arguments, "--query", "dog") == (
-        0,
-        f"Exported 2 segments to the folder {out}.\n",
-    )
+    status, said = command(*arguments, "--query", "dog", "--folder", tmp_path / "media")
+    hint, summary = said.splitlines()
+    assert (status, summary) == (0, f"Exported 2 segments to the folder {out}.")
+    assert "--keep-embeddings" in hint
     status, said = command(*arguments)
     assert status == 1
     assert said.splitlines()[-2:] == [
