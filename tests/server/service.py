@@ -4,11 +4,12 @@ import json
 import socket
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 
 import httpx
 
+from cliptell.archive.library import Archive
 from cliptell.server.process import Server, bind
 from cliptell.server.settings import Settings
 from tests.fakes import FakeDescriber
@@ -76,11 +77,11 @@ class Client(httpx.Client):
 
 
 @contextmanager
-def serving(describer=None, **settings):
-    settings = Settings(port=0, **settings)
+def serving(describer=None, results=None, port=0, **settings):
+    settings = Settings(port=port, **settings)
     describer = describer or FakeDescriber()
-    with bind(settings) as listener:
-        server = Server(describer, settings, listener)
+    with bind(settings) as listener, Archive(results) if results else nullcontext() as archive:
+        server = Server(describer, settings, listener, archive)
         thread = threading.Thread(target=server.run_until_stopped)
         thread.start()
         try:

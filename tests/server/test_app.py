@@ -8,6 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from cliptell import __version__
 from cliptell.server import schemas
 from cliptell.storage import writers
+from tests.server.service import PATIENCE, serving
 
 
 def test_health(service):
@@ -56,15 +57,17 @@ def test_the_api_offers_every_format():
     assert {*get_args(schemas.Format)} == {*schemas.MEDIA_TYPES} == {"json", *writers.FORMATS}
 
 
-def test_schemathesis_finds_no_fault(service, tmp_path):
+def test_schemathesis_finds_no_fault(results, tmp_path):
     pytest.importorskip("schemathesis")
     checks = "not_a_server_error,status_code_conformance,response_schema_conformance"
     command = [sys.executable, "-c", "from schemathesis.cli import schemathesis; schemathesis()"]
     options = f"--checks {checks} --max-examples 15 --seed 7 --suppress-health-check all"
-    run = subprocess.run(
-        [*command, "run", f"{service.url}/openapi.json", *options.split()],
-        cwd=tmp_path,
-        capture_output=True,
-        text=True,
-    )
+    options += f" --request-timeout {PATIENCE}"
+    with serving(results=results) as service:
+        run = subprocess.run(
+            [*command, "run", f"{service.url}/openapi.json", *options.split()],
+            cwd=tmp_path,
+            capture_output=True,
+            text=True,
+        )
     assert run.returncode == 0, run.stdout + run.stderr

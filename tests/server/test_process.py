@@ -10,11 +10,12 @@ import sys
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from cliptell.errors import CliptellError, UsageError
-from cliptell.server.process import run
+from cliptell.server.process import bind, run
 from cliptell.server.settings import Settings
 from tests.fakes import caption_of
 from tests.server.service import PATIENCE, Client, wait_until
@@ -127,3 +128,25 @@ def test_the_service_and_the_command_line_agree(shots):
     row = subprocess.run([*caption, *options], cwd=shots.parent, capture_output=True, check=True)
     with command("-m", "cliptell", "serve", *options) as (_, service):
         assert service.upload(shots).json() == json.loads(row.stdout)
+
+
+@pytest.mark.parametrize(("system", "reuses"), [("posix", True), ("nt", False)])
+def test_the_address_is_reused_only_where_that_cannot_share_it(monkeypatch, system, reuses):
+    monkeypatch.setattr("cliptell.server.process.os", SimpleNamespace(name=system))
+    with bind(Settings(port=0)) as listener:
+        assert bool(listener.getsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR)) == reuses
+
+
+def test_an_archive_is_served_under_its_own_model_and_stops_with_a_video_paused(results, uploads):
+    results.write_text(results.read_text().replace('"fake"', '"vadd"'))
+    with (results.parent / "new" / "shots.mp4").open("ab") as video:
+        video.write(bytes(30_000_000))  # More than the sockets hold.
+    with command("-m", "cliptell", "serve", str(results)) as (process, service):
+        assert service.get("/health").json()["model"] == "vadd"
+        (hit,) = service.get("/v1/search?q=blue").json()
+        with service.stream("GET", f"/v1/videos/{hit['video']}/media") as paused:
+            assert paused.status_code == 200
+            process.send_signal(signal.SIGTERM)
+            assert process.wait(PATIENCE) == 0
+        assert "timeout" not in process.stderr.read()
+    assert uploads() == []

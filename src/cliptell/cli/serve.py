@@ -1,8 +1,10 @@
-"""`cliptell serve`: the HTTP service and its web page."""
+"""`cliptell serve`: the library in the browser, and the HTTP service behind it."""
 
+from dataclasses import replace
+from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from cliptell.cli.options import with_model_options
 from cliptell.describers.options import ModelOptions
@@ -14,6 +16,13 @@ _LIMITS = "Limits"
 
 @with_model_options()
 def serve(
+    results: Annotated[
+        Path | None,
+        Argument(
+            metavar="[RESULTS]",
+            help="A JSONL or CSV file that cliptell caption wrote, to browse and correct.",
+        ),
+    ] = None,
     host: Annotated[
         str, Option(metavar="ADDRESS", help="Any address but loopback needs an API key.")
     ] = Settings.host,
@@ -58,11 +67,13 @@ def serve(
     *,
     options: ModelOptions,
 ) -> None:
-    """Caption videos over HTTP, with a web page to watch and correct the captions."""
+    """Browse, search and correct captions in a web page, and caption videos over HTTP."""
     require_extra(
         "serve", "cliptell serve", "fastapi", "prometheus_client", "python_multipart", "uvicorn"
     )
-    from cliptell.describers.loading import load_describer
+    from cliptell.archive.library import Archive
+    from cliptell.describers.loading import BUNDLED_MODELS, load_describer
+    from cliptell.server.captioning import LazyModel
     from cliptell.server.process import run
 
     settings = Settings(
@@ -75,4 +86,18 @@ def serve(
         concurrency=concurrency,
         decode_timeout=timeout,
     )
-    run(lambda: load_describer(options), settings)
+    if results is None:
+        run(lambda: load_describer(options), settings)
+        return
+    with Archive(results) as archive:
+        hardware = {name: getattr(options, name) for name in ("runtime", "device", "threads")}
+        if options != ModelOptions(**hardware):  # So that a mistake in the flags shows now.
+            run(lambda: load_describer(options), settings, archive)
+            return
+        # Added videos should match the rest. A file is not trusted to name a model to download.
+        name = next((hit.model for hit in archive.search(top=1)), "")
+        if name in BUNDLED_MODELS:
+            options = replace(options, model=name)
+        else:
+            name = BUNDLED_MODELS[0]
+        run(lambda: LazyModel(name, lambda: load_describer(options)), settings, archive)

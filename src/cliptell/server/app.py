@@ -11,13 +11,17 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from cliptell.server import routes, schemas
+from cliptell.errors import CliptellError, UsageError
+from cliptell.server import browsing, routes, schemas
 from cliptell.server.captioning import Pipeline
-from cliptell.server.guard import Guard, Linger
+from cliptell.server.guard import Guard, Linger, media_cookie
 from cliptell.server.jobs import Jobs
+from cliptell.server.library import Library
 from cliptell.server.monitoring import CountRequests, Metrics
 from cliptell.server.settings import Settings
+from cliptell.storage.writers import encodable
 from cliptell.version import __version__
+from cliptell.video.discover import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 
 # Stated here because the system's own table can be wrong, and browsers then refuse the scripts.
 _STATIC_TYPES = {
@@ -34,7 +38,7 @@ _DESCRIPTION = (
 _probes = APIRouter()
 
 
-def create_app(pipeline: Pipeline, settings: Settings) -> FastAPI:
+def create_app(pipeline: Pipeline, settings: Settings, library: Library | None) -> FastAPI:
     app = FastAPI(
         title="cliptell",
         version=__version__,
@@ -47,13 +51,15 @@ def create_app(pipeline: Pipeline, settings: Settings) -> FastAPI:
             HTTPException: _refused,
             RequestValidationError: _invalid,
             ClientDisconnect: _left,
+            CliptellError: _failed,
         },
     )
     app.state.settings = settings
+    app.state.library = library
     app.state.model = pipeline.name
     app.state.metrics = metrics = Metrics()
     app.state.jobs = Jobs(pipeline, settings, metrics)
-    for router in (routes.router, _probes, _pages()):
+    for router in (routes.router, browsing.router, _probes, _pages()):
         app.include_router(router)
     app.add_middleware(Guard, settings)
     app.add_middleware(Linger)
@@ -73,9 +79,22 @@ def _complete_openapi(document: dict[str, Any], settings: Settings) -> None:
         document["paths"]["/health"]["get"]["security"] = []
 
 
+@_probes.post(
+    "/v1/session", response_description="The key is right.", responses=routes.refusals({})
+)
+async def start_session(request: Request, response: Response) -> schemas.Session:
+    """Check the key, and set a cookie that lets a browser load media, thumbnails and exports."""
+    settings, library = request.app.state.settings, request.app.state.library
+    if settings.api_key:
+        # With no path, it covers this route's folder, wherever a proxy has put that.
+        response.set_cookie(*media_cookie(settings), path=None, httponly=True, samesite="strict")
+    archive = library and schemas.Archive(id=library.id, name=encodable(library.results.name))
+    return schemas.Session(archive=archive, suffixes=sorted(VIDEO_SUFFIXES | IMAGE_SUFFIXES))
+
+
 @_probes.get(
     "/health",
-    response_description="The model is loaded.",
+    response_description="The service is ready.",
     responses={503: {"model": schemas.Health, "description": "The service is stopping."}},
 )
 async def health(request: Request, response: Response) -> schemas.Health:
@@ -124,6 +143,11 @@ async def _refused(request: Request, error: HTTPException) -> Response:
 async def _invalid(request: Request, error: RequestValidationError) -> Response:
     problem = error.errors()[0]
     return JSONResponse({"error": f"{problem['loc'][-1]!r}: {problem['msg']}"}, 422)
+
+
+async def _failed(request: Request, error: CliptellError) -> Response:
+    status = 422 if isinstance(error, UsageError) else 503
+    return JSONResponse({"error": encodable(str(error))}, status)
 
 
 async def _left(request: Request, error: ClientDisconnect) -> Response:

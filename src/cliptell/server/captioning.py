@@ -9,8 +9,8 @@ from cliptell.captioner import Captioner
 from cliptell.describers.protocols import Describer, Description
 from cliptell.errors import CliptellError
 from cliptell.results import Result, Segment
+from cliptell.server.media import Stills, data_url, jpeg
 from cliptell.server.schemas import Cue, Frame, Word
-from cliptell.server.thumbnails import Stills, data_url
 from cliptell.server.turns import SharedModel
 from cliptell.server.uploads import Upload
 from cliptell.video.clip import Clip
@@ -28,6 +28,9 @@ class Order:
     upload: Upload
     timeline: bool
     explain: bool = False
+    thumbnails: bool = False
+    keep: Callable[[Result, tuple[str, str] | None], str] | None = None
+    """Given the result and the space of its embeddings, stores the video and returns its id."""
     cancelled: threading.Event = field(default_factory=threading.Event)
 
 
@@ -39,41 +42,71 @@ class Progress:
     duration: float
 
 
-News = Progress | Cue
+@dataclass(frozen=True)
+class Kept:
+    """The video is in the archive."""
+
+    video: str
+
+
+News = Progress | Cue | Kept
+
+
+@dataclass(frozen=True)
+class LazyModel:
+    """A model that is loaded for the first upload, so that browsing needs none."""
+
+    name: str
+    load: Callable[[], Describer]
 
 
 class Cancelled(Exception):
     """Unwinds the work on an order that nobody waits for any more."""
 
 
+class NotKept(Exception):
+    """The video was captioned, but the archive could not take it."""
+
+
 class Pipeline:
     """What all orders share: the model, and decoding processes that stay warm."""
 
-    def __init__(self, describer: Describer, decode_timeout: float | None) -> None:
-        self.name = describer.name
-        self._model = SharedModel(describer)
+    def __init__(self, model: Describer | LazyModel, decode_timeout: float | None) -> None:
+        self.name = model.name
+        self._load = model.load if isinstance(model, LazyModel) else lambda: model
+        self._loading = threading.Lock()
+        self._model: SharedModel | None = None
         self._timeout = decode_timeout
         self._decoders = Decoders(decode_timeout, width=1)
 
     def caption(self, order: Order, tell: Callable[[News], None]) -> Result:
         """The result, under the upload's own name. Raises `Cancelled` or a `CliptellError`."""
         path = str(order.upload.path)
+        with self._loading:
+            self._model = self._model or SharedModel(self._load())
         witness = _Witness(self._model, order, tell)
         parts = Captioner(witness, self._decoders).stream(
             path, timeline=order.timeline, explain=order.explain
         )
         with closing(parts), ExitStack() as stack:
             stills = None
-            if order.explain:
+            if order.thumbnails:
                 stills = stack.enter_context(closing(Stills(path, self._timeout)))
             while isinstance(part := next(parts), Segment):
                 tell(witness.cue(part, stills))
+        if order.keep:
+            witness.stop_if_cancelled()
+            try:
+                tell(Kept(order.keep(part, witness.embedding_space)))
+            except CliptellError as error:
+                raise NotKept(str(error)) from error
         # The row has no embeddings, which a kept job would otherwise hold for nothing.
         return replace(Result.from_row(part.to_row()), file=order.upload.name)
 
     def close(self) -> None:
         self._decoders.close()
-        self._model.close()
+        if self._model:
+            self._model.close()
 
 
 class _Witness:
@@ -95,7 +128,7 @@ class _Witness:
     def describe(
         self, clips: Sequence[Clip], *, explain: bool = False, candidates: int = 0
     ) -> list[Description]:
-        self._stop_if_cancelled()
+        self.stop_if_cancelled()
         self._tell(Progress(clips[0].start, clips[0].duration))
         descriptions = self._model.describe(clips, explain)
         if errors := [said.error for said in descriptions if said.error]:
@@ -106,7 +139,7 @@ class _Witness:
         return descriptions
 
     def cue(self, segment: Segment, stills: Stills | None) -> Cue:
-        self._stop_if_cancelled()
+        self.stop_if_cancelled()
         # A cue that merges several clips has the words, and so the frames, of its first.
         frames = dict(self._shown).get(segment.start)
         self._shown = [(start, kept) for start, kept in self._shown if start >= segment.end]
@@ -126,6 +159,7 @@ class _Witness:
             blank=blank,
             picture=picture,
             aspect=aspect,
+            picture_start=stills.picture_start if stills else None,
             frames=frames,
             words=[
                 Word(
@@ -137,13 +171,13 @@ class _Witness:
             ],
         )
 
-    def _stop_if_cancelled(self) -> None:
+    def stop_if_cancelled(self) -> None:
         if self._order.cancelled.is_set():
             raise Cancelled
 
 
 def _frames(clip: Clip) -> list[Frame]:
     return [
-        Frame(time=round(time, 3), picture=data_url(pixels, _FRAME_SIDE))
+        Frame(time=round(time, 3), picture=data_url(jpeg(pixels, _FRAME_SIDE)))
         for time, pixels in zip(clip.times, clip.frames, strict=True)
     ]

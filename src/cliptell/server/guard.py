@@ -2,11 +2,13 @@
 
 import asyncio
 import hmac
+import re
 from contextlib import suppress
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers, MutableHeaders
+from starlette.requests import cookie_parser
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -14,13 +16,15 @@ from cliptell.server.settings import Settings
 
 _ANSWER_HEADERS = {
     "Content-Security-Policy": (
-        "default-src 'self'; img-src 'self' data:; media-src blob:; "
+        "default-src 'self'; img-src 'self' data:; media-src 'self' blob:; "
         "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
     ),
     "X-Content-Type-Options": "nosniff",
+    "Cross-Origin-Resource-Policy": "same-origin",  # An <img> or a <video> sends no Origin.
     "Cache-Control": "no-store",
 }
 _OPEN_PATHS = ("/", "/docs", "/openapi.json", "/health")
+_COOKIE_PATHS = re.compile(r"/v1/(videos/[^/]+/(media|thumbnail)|exports/[^/]+/file)")
 _LINGER_SECONDS = 5
 
 
@@ -29,6 +33,15 @@ def is_loopback(host: str) -> bool:
         return ip_address(host).is_loopback
     except ValueError:
         return host.lower() == "localhost"
+
+
+def media_cookie(settings: Settings) -> tuple[str, str]:
+    """The name and value of the cookie that stands in for the key where a page can send no header.
+
+    It opens only pictures, videos and downloads, whose ids cannot be listed without the key.
+    """
+    value = hmac.new((settings.api_key or "").encode(), b"cliptell media", "sha256").hexdigest()
+    return f"cliptell-{settings.port}", value
 
 
 class Guard:
@@ -41,6 +54,7 @@ class Guard:
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app = app
         self._key = settings.api_key
+        self._cookie = media_cookie(settings)
         self._on_loopback = is_loopback(settings.host)
         self._allowed = {name.lower() for name in settings.allowed_hosts}
 
@@ -51,7 +65,9 @@ class Guard:
 
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(_ANSWER_HEADERS)
+                headers = MutableHeaders(scope=message)
+                for name, value in _ANSWER_HEADERS.items():
+                    headers.setdefault(name, value)
             await send(message)
 
         app = self._refusal(scope["path"], Headers(scope=scope)) or self._app
@@ -63,10 +79,17 @@ class Guard:
         if self._key and path not in _OPEN_PATHS and not path.startswith("/static/"):
             scheme, _, key = headers.get("authorization", "").partition(" ")
             right = hmac.compare_digest(key.strip().encode(), self._key.encode())
-            if not (right and scheme.lower() == "bearer"):
+            if not ((right and scheme.lower() == "bearer") or self._has_cookie(path, headers)):
                 reason = "the API key is missing or wrong: send 'Authorization: Bearer KEY'"
                 return JSONResponse({"error": reason}, 401, {"WWW-Authenticate": "Bearer"})
         return None
+
+    def _has_cookie(self, path: str, headers: Headers) -> bool:
+        name, value = self._cookie
+        given = cookie_parser(headers.get("cookie", "")).get(name, "")
+        return bool(_COOKIE_PATHS.fullmatch(path)) and hmac.compare_digest(
+            given.encode(), value.encode()
+        )
 
     def _foreign(self, headers: Headers) -> str | None:
         host, port = _name_and_port("//" + headers.get("host", ""))
@@ -99,7 +122,7 @@ class Linger:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        unread = scope["type"] == "http" and scope["method"] == "POST"
+        unread = scope["type"] == "http" and scope["method"] in ("POST", "PUT")
 
         async def receive_noting_the_end() -> Message:
             nonlocal unread

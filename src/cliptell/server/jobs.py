@@ -19,7 +19,7 @@ from starlette.exceptions import HTTPException
 from cliptell.errors import CliptellError, InputError
 from cliptell.results import Result
 from cliptell.server import schemas
-from cliptell.server.captioning import Cancelled, News, Order, Pipeline, Progress
+from cliptell.server.captioning import Cancelled, Kept, News, NotKept, Order, Pipeline, Progress
 from cliptell.server.monitoring import Metrics
 from cliptell.server.settings import Settings
 from cliptell.server.uploads import Upload
@@ -41,6 +41,8 @@ class Job:
         """Each as JSON."""
         self.cue_bytes = 0
         self.result: Result | None = None
+        self.video: str | None = None
+        """Its id in the archive, if it was kept."""
         self.failure: tuple[int, str] | None = None
         """The HTTP status and message."""
         self.ended_at: float | None = None
@@ -69,6 +71,7 @@ class Job:
             duration=None if self.duration is None else round(self.duration, 3),
             result=schemas.Result(**self.result.to_row()) if self.result else None,
             error=self.failure[1] if self.failure else None,
+            video=self.video,
         )
 
 
@@ -183,6 +186,9 @@ class Jobs:
     def _note(self, job: Job, news: News) -> None:
         if job.ended:
             return
+        if isinstance(news, Kept):
+            job.video = news.video
+            return
         if isinstance(news, Progress):
             job.duration = news.duration
         else:
@@ -219,6 +225,8 @@ def _failure(upload: Upload, error: Exception) -> tuple[int, str]:
     name = upload.name
     if isinstance(error, InputError) and error.path == str(upload.path):
         return 422, f"{name}: {error.cause}"
+    if isinstance(error, NotKept):
+        return 507, f"{name}: {error}"
     if isinstance(error, CliptellError):
         log.warning("%s: %s", name, error)
         return 502, f"{name}: the model failed: {error}"

@@ -2,31 +2,38 @@
 
 import logging
 import math
+import os
 import re
 import socket
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from types import FrameType
 
 import uvicorn
 
+from cliptell.archive.library import Archive
 from cliptell.describers.protocols import Describer
 from cliptell.errors import CliptellError, UsageError
 from cliptell.server.app import create_app
-from cliptell.server.captioning import Pipeline
+from cliptell.server.captioning import LazyModel, Pipeline
 from cliptell.server.guard import is_loopback
 from cliptell.server.jobs import Jobs
+from cliptell.server.library import Library
 from cliptell.server.settings import Settings
 from cliptell.server.uploads import remove_orphans
 
 log = logging.getLogger(__name__)
 
 
-def run(load_model: Callable[[], Describer], settings: Settings) -> None:
+def run(
+    load_model: Callable[[], Describer | LazyModel],
+    settings: Settings,
+    archive: Archive | None = None,
+) -> None:
     """Serve until SIGTERM or Ctrl-C. A wrong address is reported before the model loads."""
     with bind(settings) as listener:
-        Server(load_model(), settings, listener).run_until_stopped()
+        Server(load_model(), settings, listener, archive).run_until_stopped()
 
 
 def bind(settings: Settings) -> socket.socket:
@@ -48,7 +55,8 @@ def bind(settings: Settings) -> socket.socket:
         )
     listener = socket.socket(family, kind, protocol)
     try:
-        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        if os.name == "posix":  # On Windows it would let two services share the port.
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         listener.bind(address)
     except OSError as error:
         listener.close()
@@ -63,7 +71,13 @@ def _cannot_listen(settings: Settings, error: OSError) -> CliptellError:
 class Server(uvicorn.Server):
     """On a signal it refuses uploads but answers all else, until the work in flight is fetched."""
 
-    def __init__(self, describer: Describer, settings: Settings, listener: socket.socket) -> None:
+    def __init__(
+        self,
+        model: Describer | LazyModel,
+        settings: Settings,
+        listener: socket.socket,
+        archive: Archive | None = None,
+    ) -> None:
         address, port = listener.getsockname()[:2]
         if not is_loopback(settings.host) and is_loopback(address):
             # Such as this machine's own name, which Debian points at loopback.
@@ -71,8 +85,9 @@ class Server(uvicorn.Server):
         self.url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
         self._settings = replace(settings, host=address, port=port)
         self._listener = listener
-        self._pipeline = Pipeline(describer, settings.decode_timeout)
-        app = create_app(self._pipeline, self._settings)
+        self._pipeline = Pipeline(model, settings.decode_timeout)
+        self._library = None if archive is None else Library(archive, settings)
+        app = create_app(self._pipeline, self._settings, self._library)
         self.jobs: Jobs = app.state.jobs
         self._signals = 0
         super().__init__(
@@ -88,16 +103,19 @@ class Server(uvicorn.Server):
 
     def run_until_stopped(self) -> None:
         remove_orphans()
-        try:
-            self._listener.listen()
-        except OSError as error:
-            raise _cannot_listen(self._settings, error) from None
-        with closing(self._pipeline):
+        with closing(self._pipeline), ExitStack() as stack:
+            if self._library:
+                stack.enter_context(closing(self._library))
+            try:
+                self._listener.listen()
+            except OSError as error:
+                raise _cannot_listen(self._settings, error) from None
             self.run([self._listener])
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
-        log.info("Serving %s at %s (Ctrl-C to stop)", self._pipeline.name, self.url)
+        name = self._library.results.name if self._library else self._pipeline.name
+        log.info("Serving %s at %s (Ctrl-C to stop)", name, self.url)
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         self._signals += 1
@@ -105,6 +123,8 @@ class Server(uvicorn.Server):
     async def on_tick(self, counter: int) -> bool:
         if counter % 100 == 0:
             self.jobs.expire()
+            if self._library:
+                self._library.exports.expire()
         if self._signals and not self.jobs.stopping:
             self.jobs.stopping = True
             if self.jobs.held:
@@ -115,9 +135,12 @@ class Server(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self.jobs.stopping = True
-        if self.jobs.held:
-            self.jobs.drop_all()
-            for connection in list(self.server_state.connections):
+        dropping = self.jobs.held
+        self.jobs.drop_all()
+        for connection in list(self.server_state.connections):
+            # A paused video stops reading its answer, and would be waited for in vain.
+            path = (getattr(connection, "scope", None) or {}).get("path", "")
+            if dropping or path.endswith("/media"):
                 connection.transport.abort()
         await super().shutdown(sockets)
         self.jobs.drop_all()

@@ -1,8 +1,9 @@
-"""The API. The docstrings of the routes are their descriptions in the OpenAPI document."""
+"""The API for uploads. The routes' docstrings are their descriptions in the OpenAPI document."""
 
 import asyncio
 import io
-from collections.abc import AsyncIterator
+import pathlib
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from typing import Annotated, Any, TypeVar
 
@@ -26,7 +27,7 @@ _Responses = dict[int | str, dict[str, Any]]
 router = APIRouter(prefix="/v1")
 
 
-def _refusals(reasons: dict[int, str]) -> _Responses:
+def refusals(reasons: dict[int, str]) -> _Responses:
     reasons = reasons | {
         401: "The API key is missing or wrong.",
         403: "The Host or Origin header is foreign.",
@@ -34,7 +35,7 @@ def _refusals(reasons: dict[int, str]) -> _Responses:
     return {s: {"model": schemas.Error, "description": reasons[s]} for s in sorted(reasons)}
 
 
-_UPLOAD_REFUSALS = {
+UPLOAD_REFUSALS = {
     400: "The form is malformed or cut short.",
     408: "The upload stalled.",
     413: "The upload is over the limit, which `/health` states.",
@@ -55,7 +56,7 @@ _CAPTIONS: _Responses = {
 }
 
 
-def _form_body(form: type[BaseModel]) -> dict[str, Any]:
+def form_body(form: type[BaseModel]) -> dict[str, Any]:
     """Describes a form by hand, since FastAPI must not be the one to read it."""
     schema = form.model_json_schema()
     file = {"type": "string", "format": "binary", "description": "A video or an image."}
@@ -79,15 +80,15 @@ _FoundJob = Annotated[Job, Depends(_find_job)]
 
 @router.post(
     "/captions",
-    openapi_extra=_form_body(schemas.CaptionForm),
+    openapi_extra=form_body(schemas.CaptionForm),
     responses=_CAPTIONS
-    | _refusals(
-        _UPLOAD_REFUSALS | _MODEL_FAILURE | {422: "The file is not a video, or a field is wrong."}
+    | refusals(
+        UPLOAD_REFUSALS | _MODEL_FAILURE | {422: "The file is not a video, or a field is wrong."}
     ),
 )
 async def caption(request: Request) -> Response:
     """Caption one video and wait for the answer. Hanging up cancels it."""
-    upload, form = await _receive(request, schemas.CaptionForm)
+    upload, form = await receive(request, schemas.CaptionForm)
     job = _jobs(request).submit(Order(upload, form.timeline), keep=False)
     waits = [asyncio.create_task(job.wait()), asyncio.create_task(_hang_up(request))]
     try:
@@ -105,18 +106,17 @@ async def caption(request: Request) -> Response:
     "/jobs",
     status_code=202,
     response_description="The job is queued. `Location` is its address.",
-    openapi_extra=_form_body(schemas.JobForm),
-    responses=_refusals(_UPLOAD_REFUSALS),
+    openapi_extra=form_body(schemas.JobForm),
+    responses=refusals(UPLOAD_REFUSALS),
 )
 async def create_job(request: Request, response: Response) -> schemas.Job:
     """Start on a long video without waiting. The job runs until it ends or is deleted."""
-    upload, form = await _receive(request, schemas.JobForm)
-    job = _jobs(request).submit(Order(upload, form.timeline, form.explain), keep=True)
-    response.headers["Location"] = f"/v1/jobs/{job.id}"
-    return job.report()
+    upload, form = await receive(request, schemas.JobForm)
+    order = Order(upload, form.timeline, form.explain, form.explain or form.thumbnails)
+    return start_job(request, response, order)
 
 
-@router.get("/jobs/{id}", response_description="The job.", responses=_refusals(_JOB_REFUSALS))
+@router.get("/jobs/{id}", response_description="The job.", responses=refusals(_JOB_REFUSALS))
 async def get_job(job: _FoundJob) -> schemas.Job:
     """A job's state and progress, and in the end its result or error."""
     job.collected = job.ended
@@ -127,7 +127,7 @@ async def get_job(job: _FoundJob) -> schemas.Job:
     "/jobs/{id}",
     status_code=204,
     response_description="The job and its upload are gone.",
-    responses=_refusals(_JOB_REFUSALS),
+    responses=refusals(_JOB_REFUSALS),
 )
 async def delete_job(request: Request, job: _FoundJob) -> None:
     """Cancel a job, or forget one that has ended."""
@@ -142,7 +142,7 @@ async def delete_job(request: Request, job: _FoundJob) -> None:
             "description": "Server-sent events.",
             "content": {"text/event-stream": {}},
         },
-        **_refusals(_JOB_REFUSALS),
+        **refusals(_JOB_REFUSALS),
     },
 )
 async def follow_job(
@@ -161,7 +161,7 @@ async def follow_job(
 @router.get(
     "/jobs/{id}/captions",
     responses=_CAPTIONS
-    | _refusals(
+    | refusals(
         _JOB_REFUSALS
         | _MODEL_FAILURE
         | {409: "The job has not ended.", 422: "The file is not a video, or the format unknown."}
@@ -178,13 +178,26 @@ async def get_job_captions(
     return _captions(job, format)
 
 
-async def _receive(request: Request, kind: type[_Form]) -> tuple[Upload, _Form]:
-    """Read a form, whose fields may also be in the query. Submit the upload before any await."""
+def start_job(request: Request, response: Response, order: Order) -> schemas.Job:
+    job = _jobs(request).submit(order, keep=True)
+    response.headers["Location"] = f"/v1/jobs/{job.id}"
+    return job.report()
+
+
+async def receive(
+    request: Request, kind: type[_Form], check: Callable[[pathlib.Path], None] | None = None
+) -> tuple[Upload, _Form]:
+    """Read a form, whose fields may also be in the query. Submit the upload before any await.
+
+    `check` runs in a thread, and may refuse the uploaded file by raising.
+    """
     reader = FormReader(request, request.app.state.settings)
     with _jobs(request).place():
         try:
             fields = {k: v for k, v in request.query_params.items() if k in kind.model_fields}
             form = _validated(kind, fields | await reader.read())
+            if check and reader.upload:
+                await asyncio.to_thread(check, reader.upload.path)
         except BaseException:
             if reader.upload:
                 reader.upload.remove()

@@ -2,7 +2,9 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
+
+from cliptell.archive.export import FORMATS as EXPORT_FORMATS
 
 Format = Literal["json", "jsonl", "text", "csv", "vtt", "srt"]
 State = Literal["queued", "running", "done", "failed", "cancelled"]
@@ -33,13 +35,20 @@ class JobForm(_Schema):
     """Caption each shot rather than the whole video. False unless given."""
     explain: bool = False
     """Add pictures, and where each word looked, to the cues. False unless given."""
+    thumbnails: bool = False
+    """Add only each cue's `picture`. False unless given."""
+
+
+class AddForm(_Schema):
+    folder: str = ""
+    """Where to keep it under `added`, such as `holiday/day 1`."""
 
 
 class Segment(_Schema):
     """One span of a video and its caption."""
 
     start: float
-    """Seconds from the first displayed frame."""
+    """Seconds, as a player counts them."""
     end: float
     text: str
     confidence: float | None
@@ -82,7 +91,7 @@ class Word(_Schema):
 
 
 class Cue(Segment):
-    """A segment as a job streams it. All that follows `blank` is empty without `explain`."""
+    """A segment as a job streams it. All that follows `blank` needs `explain` or `thumbnails`."""
 
     blank: bool
     """The span shows nothing, and `text` says so."""
@@ -90,6 +99,8 @@ class Cue(Segment):
     """The span's middle frame, a JPEG as a data URL."""
     aspect: float | None = None
     """Width over height, as displayed."""
+    picture_start: float | None = None
+    """When the video's first picture comes, which may be after its sound."""
     frames: list[Frame] = []
     words: list[Word] = []
 
@@ -108,6 +119,127 @@ class Job(_Schema):
     """Once it is done."""
     error: str | None
     """Why it failed."""
+    video: str | None = None
+    """For a job of `POST /v1/videos` that is done: its id in the archive."""
+
+
+class Query(_Schema):
+    q: str = Field("", max_length=1000)
+    """A few words, or a sentence."""
+    top: int = Field(10, ge=1, le=1000)
+    """How many to list: 10 unless given, and at most 1,000."""
+    offset: int = Field(0, ge=0, le=10**9)
+    """How many to pass over first."""
+    folder: str | None = None
+    """One of `GET /v1/folders`, with its subfolders."""
+    min_duration: float | None = Field(None, ge=0)
+    """Of the moment, in seconds."""
+    max_duration: float | None = Field(None, ge=0)
+    min_confidence: float | None = Field(None, ge=0, le=1)
+    """From 0 to 1. A corrected caption counts as 1."""
+    max_confidence: float | None = Field(None, ge=0, le=1)
+    order: Literal["best", "doubtful"] = "best"
+    """`doubtful` lists the least confident first."""
+
+
+class Hit(_Schema):
+    """One moment of an archive, as `cliptell search --json` prints it."""
+
+    model_config = ConfigDict(extra="allow")
+
+    id: str
+    video: str
+    """The id by which its video's file and pictures are reached."""
+    file: str
+    path: str
+    """On the service's machine."""
+    time: float
+    """When the best frame is shown or the words are said; otherwise `start`."""
+    start: float
+    end: float
+    caption: str
+    confidence: float | None
+    corrected: bool
+    score: float
+    matched: str | None
+    """`caption`, `speech` or `picture`."""
+    speech: str | None
+    """What was said, where that matched."""
+
+
+class Moments(_Schema):
+    """A page of hits."""
+
+    total: int
+    moments: list[Hit]
+
+
+class Correction(_Schema):
+    caption: str
+    """An empty one leaves the moment out of searches and exports."""
+    start: float | None = Field(None, ge=0, le=1e9)
+    """Unchanged unless given."""
+    end: float | None = Field(None, ge=0, le=1e9)
+
+
+class Speech(_Schema):
+    """A few words that are said."""
+
+    start: float
+    end: float
+    text: str
+
+
+class Video(_Schema):
+    """A video or an image of an archive."""
+
+    id: str
+    file: str
+    duration: float | None
+    warnings: list[str]
+    moments: list[Hit]
+    speech: list[Speech]
+    playback: Literal["original", "preview", "still"] | None
+    """What a browser should try first: its `media`, its `preview` or its `thumbnail`."""
+    picture_start: float
+    """When its first picture comes, which may be after its sound."""
+    problem: str | None
+    """Why it cannot be shown, where `playback` is null."""
+
+
+class Selection(_Schema):
+    format: Literal[EXPORT_FORMATS]  # type: ignore[valid-type]
+    moments: list[str] = Field(min_length=1, max_length=5000)
+    """The ids of at most 5,000 hits."""
+
+
+class Export(_Schema):
+    """A selection on its way to a file."""
+
+    id: str
+    state: Literal["running", "done", "failed"]
+    progress: float
+    """From 0 to 1."""
+    file: str | None
+    """Its name, once it is done."""
+    failures: list[str]
+    """The videos that were left out, and why."""
+    error: str | None
+
+
+class Archive(_Schema):
+    """The results file that a service was started with."""
+
+    id: str
+    name: str
+
+
+class Session(_Schema):
+    """What a page needs to know at its start."""
+
+    archive: Archive | None
+    suffixes: list[str]
+    """The extensions by which videos and images are picked out of a folder."""
 
 
 class Health(_Schema):

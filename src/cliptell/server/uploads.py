@@ -6,6 +6,7 @@ Starlette's own parser would spool to a nameless file, which a decoding process 
 import asyncio
 import os
 import re
+import shutil
 import sys
 import tempfile
 from contextlib import suppress
@@ -19,6 +20,7 @@ from starlette.requests import Request
 from cliptell.server.settings import Settings
 
 _PREFIX = "cliptell-upload-"
+_SCRATCH_PREFIX = "cliptell-scratch-"
 _FORM_BYTES = 64_000
 """Room for all of a form but its file."""
 _NAME_LENGTH = 255
@@ -45,6 +47,20 @@ class Upload:
             self.path.unlink()
 
 
+class Scratch:
+    """A temporary folder that lasts as long as the service."""
+
+    def __init__(self) -> None:
+        self.path = Path(tempfile.mkdtemp(prefix=_SCRATCH_PREFIX))
+        self._in_use = (self.path / "lock").open("wb")
+        with suppress(OSError):
+            _lock(self._in_use.fileno())
+
+    def remove(self) -> None:
+        self._in_use.close()
+        shutil.rmtree(self.path, ignore_errors=True)
+
+
 def _lock(descriptor: int) -> None:
     """Mark a file as in use, or raise if it is. Windows never deletes an open file anyway."""
     if sys.platform != "win32":
@@ -54,13 +70,16 @@ def _lock(descriptor: int) -> None:
 
 
 def remove_orphans() -> None:
-    """Delete the uploads of a service that was killed, and leave those of one that runs."""
-    for path in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
+    """Delete the files of a service that was killed, and leave those of one that runs."""
+    temporary = Path(tempfile.gettempdir())
+    for path in (*temporary.glob(f"{_PREFIX}*"), *temporary.glob(f"{_SCRATCH_PREFIX}*/lock")):
         with suppress(OSError):
             if path.is_file():
                 with path.open("rb") as stream:
                     _lock(stream.fileno())
                 path.unlink()
+                if path.parent != temporary:
+                    shutil.rmtree(path.parent)
 
 
 class FormReader:
