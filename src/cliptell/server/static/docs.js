@@ -35,10 +35,11 @@ const fieldRows = (schema) =>
   ]);
 
 function operation(path, method, { description, parameters = [], requestBody, responses }) {
-  const form = requestBody?.content["multipart/form-data"].schema;
+  const form = requestBody?.content["multipart/form-data"]?.schema;
+  const body = requestBody?.content["application/json"]?.schema;
   const verb = method.toUpperCase();
-  const options = form ? "-F file=@clip.mp4 " : verb === "GET" ? "" : `-X ${verb} `;
-  const url = new URL(".", location) + path.slice(1).replace(/\{\w+\}/, "$JOB");
+  const options = form ? "-F file=@clip.mp4 " : verb === "GET" ? "" : `-X ${verb} ${body ? "--json @body.json " : ""}`;
+  const url = new URL(".", location) + path.slice(1).replace(/\{\w+\}/, "$ID");
   const answers = Object.entries(responses).map(([status, { description, content = {} }]) => [
     [status],
     joined(
@@ -54,6 +55,7 @@ function operation(path, method, { description, parameters = [], requestBody, re
     element("pre", {}, `curl ${options}${url}`),
     ...table("Parameters", parameters.map((p) => [[p.name], [`in the ${p.in}`], prose(p.description)])),
     ...table("Form fields", fieldRows(form)),
+    ...table("JSON fields", fieldRows(body)),
     ...table("Answers", answers),
   );
 }

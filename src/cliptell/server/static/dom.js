@@ -8,46 +8,82 @@ export function element(tag, properties = {}, ...children) {
   return node;
 }
 
+/** A picture that cannot be dragged, since a dragged picture is dropped as a file. */
+export function picture() {
+  const image = element("img", { alt: "", loading: "lazy", draggable: false });
+  image.onload = () => (image.className = image.naturalHeight > image.naturalWidth ? "loaded tall" : "loaded");
+  return image;
+}
+
+export function setSource(image, url) {
+  if (!url) image.removeAttribute("src");
+  else if (image.getAttribute("src") !== url) image.src = url;
+}
+
 /** Show `text` in `node`, or hide the node when there is none. */
 export function show(node, text) {
   node.textContent = text ?? "";
   node.hidden = !text;
 }
 
-/** Mark one child of `group` as its current one and its only tab stop. */
-export function markCurrent(group, index) {
-  [...group.children].forEach((child, i) => {
-    child.setAttribute("aria-current", i === index);
-    child.tabIndex = i === index ? 0 : -1;
-  });
+export const showError = (text) => show(byId("error"), text);
+
+/** Make `nodes` the children of `parent`. Those already in place stay, and so keep the focus. */
+export function arrange(parent, nodes) {
+  const wanted = new Set(nodes);
+  for (const child of [...parent.children].filter((child) => !wanted.has(child))) {
+    // Or its picture would go on loading, ahead of the new ones.
+    child.querySelector("img")?.removeAttribute("src");
+    child.remove();
+  }
+  let next = parent.firstElementChild;
+  for (const node of nodes) {
+    if (node === next) next = next.nextElementSibling;
+    else parent.insertBefore(node, next);
+  }
 }
 
-/** Let the arrow keys, Home and End move through the children of `group`. */
-export function arrowKeys(group, choose) {
-  group.addEventListener("keydown", (event) => {
-    const items = [...group.children];
-    const at = items.indexOf(event.target);
-    const next = {
-      ArrowUp: at - 1,
-      ArrowLeft: at - 1,
-      ArrowDown: at + 1,
-      ArrowRight: at + 1,
-      Home: 0,
-      End: items.length - 1,
-    }[event.key];
-    if (next === undefined || event.altKey || event.ctrlKey || event.metaKey) return;
-    event.preventDefault();
-    if (!items[next]) return;
-    choose(next);
-    items[next].focus();
-  });
+/** Mark `node` as the current one in `group`, and as its only tab stop. */
+export function markCurrent(group, node) {
+  for (const old of group.querySelectorAll('[tabindex="0"]')) {
+    Object.assign(old, { ariaCurrent: null, tabIndex: -1 });
+  }
+  if (node) Object.assign(node, { ariaCurrent: "true", tabIndex: 0 });
 }
 
-/** Scroll `node` into its parent's view, leaving the page where it is. */
-export function reveal(node) {
-  const box = node.parentElement;
-  const clamp = (now, start, size, room) =>
-    Math.min(start - 12, Math.max(now, start + size + 12 - room));
-  box.scrollTop = clamp(box.scrollTop, node.offsetTop, node.offsetHeight, box.clientHeight);
-  box.scrollLeft = clamp(box.scrollLeft, node.offsetLeft, node.offsetWidth, box.clientWidth);
+/** Where an arrow key, Home or End leads from item `at` of `count`; undefined for other keys. */
+export function keyTarget(event, at, count, columns = 1) {
+  if (event.altKey || event.ctrlKey || event.metaKey) return undefined;
+  const steps = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -columns, ArrowDown: columns, Home: -count, End: count };
+  if (!(event.key in steps)) return undefined;
+  event.preventDefault();
+  return Math.min(Math.max(at + steps[event.key], 0), count - 1);
 }
+
+/** Let a mouse drag `box` sideways, as a finger can. A drag is not a click. */
+export function dragToScroll(box) {
+  let grip = null;
+  let dragged = false;
+  box.addEventListener("pointerdown", (event) => {
+    dragged = false;
+    grip = event.pointerType === "mouse" && event.target !== box ? event.clientX + box.scrollLeft : null;
+  });
+  box.addEventListener("pointermove", (event) => {
+    if (grip === null || !event.buttons) return;
+    dragged ||= Math.abs(grip - event.clientX - box.scrollLeft) > 5;
+    if (!dragged) return;
+    box.setPointerCapture(event.pointerId);
+    box.scrollLeft = grip - event.clientX;
+  });
+  addEventListener("pointerup", () => (grip = null));
+  box.addEventListener("click", (event) => dragged && event.detail && event.stopPropagation(), true);
+}
+
+/** Have the browser save an address or a Blob as the file `name`. */
+export function download(source, name) {
+  const href = source instanceof Blob ? URL.createObjectURL(source) : source;
+  element("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60000);
+}
+
+export const sleep = (seconds) => new Promise((resolve) => setTimeout(resolve, 1000 * seconds));

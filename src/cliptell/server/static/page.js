@@ -1,176 +1,155 @@
-// Takes a video from the user to the service, and the corrected cues back to the user.
+// Starts the page, and joins its parts: the API key, the address bar and the keyboard.
 
-import * as cues from "./cues.js";
-import { byId, element, show } from "./dom.js";
-import { FORMATS, clock, percent } from "./formats.js";
+import { byId, show, showError } from "./dom.js";
+import * as editor from "./editor.js";
+import * as edits from "./edits.js";
+import * as grid from "./grid.js";
+import { on, openLibrary } from "./library.js";
 import * as player from "./player.js";
 import * as service from "./service.js";
+import * as uploads from "./uploads.js";
 
-const downloadButtons = byId("downloads").querySelectorAll("button");
-let maxBytes = Infinity;
-let fileName = "";
-let awaitingKey = null;
-let stop = () => {};
+const narrow = matchMedia("(max-width: 56rem)");
+const address = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
 
-const showError = (text) => show(byId("error"), text);
-const megabytes = (bytes) => `${(bytes / 1e6).toLocaleString("en", { maximumFractionDigits: 1 })} MB`;
-const countCues = () => `${cues.cues.length} cue${cues.cues.length === 1 ? "" : "s"}`;
-
-function showWorkspace(wanted) {
-  byId("welcome").hidden = wanted;
-  byId("workspace").hidden = byId("another").hidden = !wanted;
-  document.title = wanted ? `${fileName} · cliptell` : "cliptell";
-}
-
-function showProgress(text, share) {
-  byId("status").textContent = text;
-  byId("running").hidden = false;
-  if (share) byId("progress").value = share;
-  else byId("progress").removeAttribute("value");
-}
-
-/** End the work on a video. Cues that have arrived stay, to be corrected and downloaded. */
-function showEnd(text) {
-  const stopHadFocus = byId("running").contains(document.activeElement);
-  byId("status").textContent = text;
-  byId("running").hidden = true;
-  if (!cues.cues.length) {
-    player.pause();
-    showWorkspace(false);
-  }
-  if (stopHadFocus) byId(cues.cues.length ? "another" : "choose").focus();
-}
-
-function showJob(job) {
-  const warnings = job.result?.warnings ?? [];
-  byId("warnings").replaceChildren(...warnings.map((text) => element("li", {}, text)));
-  byId("warnings").hidden = !warnings.length;
-  cues.setDuration(job.duration);
-  if (job.state === "queued") showProgress("Waiting for its turn…");
-  else if (job.state === "running") {
-    showProgress(job.progress ? `Captioning, ${percent(job.progress)}` : "Captioning…", job.progress);
-  } else if (job.state === "done") showEnd(`${countCues()} · ${clock(job.duration)}`);
-  else throw new Error(job.error ?? "The service cancelled this video.");
-}
-
-function askForKey(reason) {
-  byId("key-form").hidden = false;
-  byId("key").value = "";
-  byId("key").focus();
-  showError(reason);
-}
-
-async function open(file) {
-  if (file.size > maxBytes) {
-    showError(`${file.name} is ${megabytes(file.size)}, and this service takes up to ${megabytes(maxBytes)}.`);
-    return;
-  }
-  if (!byId("key-form").hidden) {
-    awaitingKey = file;
-    askForKey(`Enter the API key to caption ${file.name}.`);
-    return;
-  }
-  if (cues.hasUnsavedEdits() && !confirm("Your edits have not been downloaded. Discard them?")) return;
-
-  stop();
-  const controller = new AbortController();
-  let job = null;
-  stop = () => {
-    controller.abort();
-    if (job) service.forget(job);
-    job = null;
-  };
-  const stopThis = stop;
-
-  byId("name").textContent = fileName = file.name;
-  byId("warnings").hidden = true;
-  downloadButtons.forEach((button) => (button.disabled = true));
-  showError(null);
-  cues.clear();
-  player.open(file);
-  showWorkspace(true);
-  showProgress("Uploading…");
+/** The key lasts as long as the tab, where the browser allows storage at all. */
+function rememberedKey(key) {
   try {
-    const onUpload = (share) => showProgress(`Uploading, ${percent(share)}`, share);
-    job = await service.submit(file, onUpload, controller.signal);
-    for await (const { name, data } of service.follow(job, controller.signal)) {
-      if (name === "cue") {
-        cues.add(data);
-        downloadButtons.forEach((button) => (button.disabled = false));
-      } else showJob(data);
-    }
-  } catch (error) {
-    if (controller.signal.aborted) return;
-    showEnd(`Stopped after ${countCues()}`);
-    if (error.status === 401) {
-      awaitingKey = file;
-      askForKey("The service did not accept that key.");
-    } else showError(error.message);
-  } finally {
-    stopThis();
+    if (key) sessionStorage.setItem("key", key);
+    return sessionStorage.getItem("key");
+  } catch {
+    return key;
   }
 }
 
-function download(format) {
-  const { suffix, write } = FORMATS[format];
-  const href = URL.createObjectURL(new Blob(write(cues.cues, fileName)));
-  element("a", { href, download: fileName.replace(/(?<=.)\.[^.]*$/, "") + suffix }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60000);
-  cues.markSaved();
+async function start(key) {
+  service.useKey(rememberedKey(key));
+  try {
+    const session = await service.call("POST", "v1/session");
+    const health = await service.call("GET", "health");
+    byId("key-form").hidden = true;
+    showError(null);
+    show(byId("model"), session.archive?.name ?? `model ${health.model}`);
+    if (session.archive) document.title = `${session.archive.name} · cliptell`;
+    else byId("query").placeholder = "Search the captions";
+    await openLibrary(Boolean(session.archive));
+    uploads.accept({ maxBytes: health.max_upload_bytes, suffixes: session.suffixes });
+    await edits.recover(session.archive?.id ?? "local").catch((error) => showError(`An earlier edit is not saved yet. ${error.message}`));
+    await follow(address());
+  } catch (error) {
+    if (error.status !== 401) return showError(error.message);
+    showError(key && "The service did not accept that key.");
+    byId("key-form").hidden = false;
+    byId("key").select();
+  }
 }
-
-downloadButtons.forEach((button) => (button.onclick = () => download(button.dataset.format)));
-byId("choose").onclick = byId("another").onclick = () => byId("file").click();
-
-byId("file").onchange = ({ target }) => {
-  if (target.files.length) open(target.files[0]);
-  target.value = ""; // So that choosing the same file again counts as a change.
-};
-
-byId("cancel").onclick = () => {
-  stop();
-  showEnd(`Stopped after ${countCues()}`);
-};
 
 byId("key-form").onsubmit = (event) => {
   event.preventDefault();
-  service.useKey(byId("key").value);
-  byId("key-form").hidden = true;
-  showError(null);
-  if (awaitingKey) open(awaitingKey);
-  else byId("choose").focus();
-  awaitingKey = null;
+  start(byId("key").value);
 };
 
-addEventListener("dragover", (event) => {
-  if (!event.dataTransfer.types.includes("Files")) return;
-  event.preventDefault();
-  document.body.classList.add("dragging");
-});
+// The address holds the search and the open cue, so that a reload or a link comes back to them.
 
-addEventListener("dragleave", (event) => {
-  if (!event.relatedTarget) document.body.classList.remove("dragging");
-});
+let opened = null;
+let following = false;
 
-addEventListener("drop", (event) => {
-  const { files, items } = event.dataTransfer;
-  document.body.classList.remove("dragging");
-  if (!files.length) return;
-  event.preventDefault();
-  if (files.length > 1 || items[0].webkitGetAsEntry()?.isDirectory) {
-    showError("Drop one video at a time. For many, use cliptell caption in a terminal.");
-  } else open(files[0]);
-});
-
-addEventListener("beforeunload", (event) => cues.hasUnsavedEdits() && event.preventDefault());
-addEventListener("pagehide", () => stop());
-
-try {
-  const { model, max_upload_bytes, needs_key } = await service.health();
-  maxBytes = max_upload_bytes;
-  show(byId("model"), `model ${model}`);
-  byId("limit").textContent = `Up to ${megabytes(maxBytes)}.`;
-  if (needs_key) askForKey(null);
-} catch (error) {
-  showError(error.message);
+async function follow({ video, id, ...search }, searchAgain = true) {
+  following = true;
+  try {
+    if (searchAgain) await grid.restore(search);
+    if (video) await editor.open({ video, id, play: false });
+    else if (opened) editor.close();
+  } finally {
+    following = false;
+  }
+  record(false);
 }
+
+function record(push) {
+  if (following) return;
+  const hash = new URLSearchParams({ ...grid.state(), ...opened }).toString();
+  history[push ? "pushState" : "replaceState"](null, "", hash ? `#${hash}` : location.pathname);
+}
+
+function coverGrid() {
+  byId("browser").inert = narrow.matches && Boolean(opened);
+}
+
+on("searched", () => record(false));
+on("opened", (next) => {
+  // On a phone the panel covers the grid, and Back should close it.
+  const push = narrow.matches && Boolean(next) && !opened;
+  opened = next;
+  record(push);
+  coverGrid();
+  if (push) editor.focusCue();
+});
+narrow.addEventListener("change", coverGrid);
+
+addEventListener("popstate", () => {
+  const { video, id, ...search } = address();
+  follow(address(), JSON.stringify(search) !== JSON.stringify(grid.state()));
+});
+
+// The first video of an empty library opens by itself.
+on("video", ({ id }) => {
+  if (!opened && !narrow.matches && !byId("welcome").hidden) editor.open({ video: id, play: false });
+});
+
+function closePanel() {
+  editor.close();
+  grid.focusCursor();
+}
+
+let cameFromGrid = false;
+const leaveEditor = () => (cameFromGrid && grid.hasCursor() && !narrow.matches ? grid.focusCursor() : editor.focusCue());
+
+byId("close").onclick = closePanel;
+on("accepted", () => (grid.isReviewing() ? grid.step(1) : leaveEditor()));
+
+async function edit(inGrid) {
+  cameFromGrid = inGrid;
+  const wasOpen = !inGrid || document.activeElement.closest(".is-open");
+  if (inGrid && !wasOpen) await grid.openCursor();
+  if (wasOpen || grid.isReviewing()) editor.focusText();
+}
+
+/** What a key does where the focus is, if anything. */
+function action({ key, target }) {
+  const inGrid = target.matches(".open");
+  const onCue = inGrid || target.matches("#cues .cue, .shot");
+  const inEditor = byId("editor").contains(target);
+  if (opened && (key === "PageDown" || key === "PageUp")) {
+    return () => grid.step(key === "PageDown" ? 1 : -1);
+  }
+  if (key === "Escape" && opened && target !== byId("query")) return inEditor ? leaveEditor : closePanel;
+  if (target.matches("textarea, select, input:not([type=range], [type=checkbox])")) return null;
+  const mayPlay = onCue || !target.matches("button, a, [type=checkbox]");
+  return {
+    "/": () => byId("query").select(),
+    r: grid.toggleReview,
+    x: () => grid.tick(),
+    i: opened && (() => editor.trim("start")),
+    o: opened && (() => editor.trim("end")),
+    ",": opened && (() => player.stepFrames(-1)),
+    ".": opened && (() => player.stepFrames(1)),
+    enter: onCue && (() => edit(inGrid)),
+    " ": inGrid && !target.closest(".is-open") ? grid.openCursor : opened && mayPlay && player.toggle,
+  }[key.toLowerCase()];
+}
+
+addEventListener("keydown", (event) => {
+  if (event.altKey || event.ctrlKey || event.metaKey || event.isComposing || byId("results").hidden) return;
+  const act = action(event);
+  if (!act) return;
+  event.preventDefault();
+  act();
+});
+
+// Firefox clicks a button when Space comes up, whatever became of its going down.
+addEventListener("keyup", (event) => {
+  if (event.key === " " && event.target.matches(".open, #cues .cue, .shot")) event.preventDefault();
+});
+
+await start(null);

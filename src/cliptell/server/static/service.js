@@ -1,5 +1,7 @@
 // The calls to the service. A failure is an Error whose message can be shown as it is.
 
+import { sleep } from "./dom.js";
+
 const UNREACHABLE = "The service cannot be reached. Is cliptell serve still running?";
 const RECONNECTIONS = 5;
 
@@ -7,42 +9,48 @@ let authorization = {};
 
 export function useKey(key) {
   // A header cannot hold other characters, and no valid key has them.
-  authorization = { Authorization: `Bearer ${key.replace(/[^!-~]/g, "")}` };
+  authorization = key ? { Authorization: `Bearer ${key.replace(/[^!-~]/g, "")}` } : {};
 }
 
-function refusal(status, body) {
+function refusal(status, body, retryAfter) {
   const message = body?.error ?? `The service answered with status ${status}.`;
-  return Object.assign(new Error(message), { status });
+  return Object.assign(new Error(message), { status, retryAfter: Number(retryAfter) });
 }
 
-export async function health() {
-  try {
-    return await (await fetch("health")).json();
-  } catch {
-    throw new Error(UNREACHABLE);
-  }
+/** Resolve to the response, if it is a success. `json` is sent as the body. */
+export async function request(method, path, { json, signal, keepalive, headers } = {}) {
+  headers = { ...authorization, ...headers, ...(json && { "Content-Type": "application/json" }) };
+  const body = json && JSON.stringify(json);
+  const response = await fetch(path, { method, headers, body, signal, keepalive }).catch(() => {
+    throw signal?.aborted ? signal.reason : new Error(UNREACHABLE);
+  });
+  if (!response.ok) throw refusal(response.status, await response.json().catch(() => null));
+  return response;
 }
+
+export const call = async (method, path, options) => (await request(method, path, options)).json();
+
+/** Have the service drop a job or an export, even while the page is closing. */
+export const forget = (path) => request("DELETE", path, { keepalive: true }).catch(() => {});
 
 /** Upload `file` and resolve to its job. Unlike fetch, XMLHttpRequest tells how much is sent. */
-export function submit(file, onProgress, signal) {
+export function upload(path, fields, file, onProgress, signal) {
   return new Promise((resolve, reject) => {
     const form = new FormData();
-    form.append("timeline", "true");
-    form.append("explain", "true");
-    form.append("file", file);
-    const request = new XMLHttpRequest();
-    request.open("POST", "v1/jobs");
-    request.responseType = "json";
-    for (const header of Object.entries(authorization)) request.setRequestHeader(...header);
-    request.upload.onprogress = (event) => onProgress(event.loaded / event.total);
-    request.onload = () =>
-      request.status === 202
-        ? resolve(request.response)
-        : reject(refusal(request.status, request.response));
-    request.onerror = () => reject(new Error(UNREACHABLE));
-    request.onabort = () => reject(signal.reason);
-    signal.addEventListener("abort", () => request.abort());
-    request.send(form);
+    for (const field of Object.entries({ ...fields, file })) form.append(...field);
+    const transfer = new XMLHttpRequest();
+    transfer.open("POST", path);
+    transfer.responseType = "json";
+    for (const header of Object.entries(authorization)) transfer.setRequestHeader(...header);
+    transfer.upload.onprogress = (event) => onProgress(event.loaded / event.total);
+    transfer.onload = () =>
+      transfer.status === 202
+        ? resolve(transfer.response)
+        : reject(refusal(transfer.status, transfer.response, transfer.getResponseHeader("Retry-After")));
+    transfer.onerror = () => reject(new Error(UNREACHABLE));
+    transfer.onabort = () => reject(signal.reason);
+    signal.addEventListener("abort", () => transfer.abort());
+    transfer.send(form);
   });
 }
 
@@ -62,11 +70,10 @@ async function* serverSentEvents(response) {
 
 /** Yield a job's events up to its `end`, carrying on where a dropped connection left off. */
 export async function* follow(job, signal) {
-  const headers = { ...authorization };
+  const headers = {};
   for (let failures = 0; failures < RECONNECTIONS; failures++) {
     try {
-      const response = await fetch(`v1/jobs/${job.id}/events`, { headers, signal });
-      if (!response.ok) throw refusal(response.status, await response.json().catch(() => null));
+      const response = await request("GET", `v1/jobs/${job.id}/events`, { headers, signal });
       for await (const event of serverSentEvents(response)) {
         signal.throwIfAborted();
         failures = 0;
@@ -77,13 +84,7 @@ export async function* follow(job, signal) {
     } catch (error) {
       if (signal.aborted || error.status) throw error;
     }
-    await new Promise((resolve) => setTimeout(resolve, 1000));
+    await sleep(1);
   }
   throw new Error(UNREACHABLE);
-}
-
-/** Cancel a job and have the service forget it, even while the page is closing. */
-export function forget(job) {
-  const options = { method: "DELETE", headers: authorization, keepalive: true };
-  fetch(`v1/jobs/${job.id}`, options).catch(() => {});
 }
