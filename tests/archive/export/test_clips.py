@@ -119,6 +119,15 @@ def test_datasets_loads_a_videofolder_as_one_split(archive, tmp_path):
     assert numbers(rows[1]["video"]["path"]) == list(range(CUTS[1], CUTS[2]))
 
 
+def test_datasets_loads_only_what_the_last_export_chose(archive, tmp_path):
+    archive.export(tmp_path / "out", "videofolder")
+    archive.export(tmp_path / "out", "videofolder", query="cat")
+    rows = datasets.load_dataset(
+        "videofolder", data_dir=str(tmp_path / "out"), cache_dir=str(tmp_path / "cache")
+    )["train"]
+    assert list(rows["text"]) == ["A cat sleeps."]
+
+
 def samples(folder):
     shards = [str(path) for path in sorted(folder.glob("*.tar"))]
     return list(webdataset.WebDataset(shards, shardshuffle=False))
