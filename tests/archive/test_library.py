@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from cliptell.archive.library import Archive
-from cliptell.archive.search import shelf
+from cliptell.archive.search import indexed_file
 from cliptell.errors import InputError, UsageError
 from tests.archive.pretend import SPACE, Model, caption, edit, film, load, save
 
@@ -117,11 +117,11 @@ def test_several_files_are_one_archive(three):
 
 
 def test_a_stored_catalog_serves_until_the_file_changes(out, monkeypatch):
-    monkeypatch.setattr(shelf, "_WORTH_STORING", 1)
+    monkeypatch.setattr(indexed_file, "_WORTH_STORING", 1)
     caption(out, timeline=True, keep_embeddings=True)
     expected = Archive(out).search("blue")
     with monkeypatch.context() as patch:
-        patch.setattr(shelf, "ResultFile", pytest.fail)
+        patch.setattr(indexed_file, "ResultFile", pytest.fail)
         assert Archive(out).search("blue") == expected
     edit(out, 0, caption="A zebra")
     assert Archive(out).search("zebra")[0].caption == "A zebra"

@@ -13,7 +13,7 @@ from cliptell.archive.index import Index
 from cliptell.archive.library import Archive
 from cliptell.describers import loading
 from cliptell.errors import InputError
-from tests.archive.pretend import Model, caption, captions, edit, film, load, save
+from tests.archive.pretend import SPACE, Model, caption, captions, edit, film, load, save
 from tests.fakes import write_colours
 from tests.released.record import MODIFIED
 
@@ -33,10 +33,10 @@ def old(request, tmp_path, monkeypatch):
 
 def frames_by_file(results):
     """The stored vectors that a search would use for each row."""
-    (shelf,) = Archive(results)._shelves
-    pictures, places = shelf.pictures("any")
+    (source,) = Archive(results)._all.files
+    pictures, places = source.pictures("any")
     assert (places >= 0).all()
-    found = shelf.index.frames(pictures._ids[places].tolist())
+    found = source.index.frames(pictures._ids[places].tolist())
     return [frames.vectors.tobytes() for frames in found]
 
 
@@ -129,3 +129,17 @@ def test_a_damaged_or_newer_index_is_named(out):
         caption(out)
     index.unlink()
     assert caption(out) == []
+
+
+def test_a_model_with_another_frame_encoder_carries_on(out, caplog):
+    caption(out, "v/a.mp4", keep_embeddings=True)
+    edit(out, 0, caption="Mine")
+    index, other = Index(Path(f"{out}.index")), Model("new", space=("other/encoder", "main"))
+    assert caption(out, model=other, keep_embeddings=True) == ["v/b.mp4", "v/c.mp4"]
+    assert "only the captions of new" in caplog.text
+    assert caption(out, model=other, keep_embeddings=True) == []
+    assert (index.space, len(index.embedded())) == (SPACE, 1)
+
+    caption(out, model=other, keep_embeddings=True, overwrite=True)
+    assert (index.space, len(index.embedded())) == (other.space, 3)
+    assert captions(out)[0] == ("v/a.mp4", "Mine")

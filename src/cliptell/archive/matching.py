@@ -44,10 +44,17 @@ class Match:
     replaced: list[Row] = field(default_factory=list)
     """The rows of other videos that have had its path."""
 
+    @property
+    def keys(self) -> list[Key]:
+        """Of its rows, once they have been rearranged."""
+        if self.moved or self.original:
+            return [(encodable(self.file), self.fingerprint)]
+        return [row.key for row in [row for row in self.rows if row.captions] or self.rows]
+
 
 class Matcher:
     def __init__(self, results: Path, rows: Sequence[Row], seen: Mapping[Key, Sighting]) -> None:
-        self._folder = str(results.absolute().parent)
+        self.folder = str(results.absolute().parent)
         self._written = (stamp_of(str(results)) or Stamp(0, 0, 0)).modified
         self._here = str(Path.cwd())
         self._rows = rows
@@ -97,13 +104,13 @@ class Matcher:
 
     def _place_rows(self, named: set[str]) -> None:
         for row in self._rows:
-            place = joined(self._folder, seen.path) if (seen := self._seen.get(row)) else None
+            place = joined(self.folder, seen.path) if (seen := self._seen.get(row)) else None
             if place is None or (place not in named and not os.path.lexists(place)):
                 # The results may have been moved, or have come without their index.
                 if (spelt := joined(self._here, row.file)) in named:
                     place = spelt
                 elif place is None:
-                    place = locate(row.file, None, self._folder)
+                    place = locate(row.file, None, self.folder)
             self._places[row] = place
 
         # A row that a person has added under a video's name belongs to that video.
@@ -118,7 +125,7 @@ class Matcher:
     def _content_at(self, place: str, stamp: Stamp | None) -> str:
         if not stamp:
             return ""
-        if known := self._stamped.get((relative(place, self._folder), stamp)):
+        if known := self._stamped.get((relative(place, self.folder), stamp)):
             return known
         if place not in self._read:
             self._read[place] = fingerprint_of(place)

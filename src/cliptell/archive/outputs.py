@@ -9,12 +9,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TextIO
 
-from cliptell.archive.journal import Wishes
+from cliptell.archive.plan import Flags
 from cliptell.archive.state import Maker, State
 from cliptell.errors import InputError, UsageError
 from cliptell.results import Result
 from cliptell.storage.atomic import write_text
-from cliptell.storage.result_files import is_results_file, keep_backup
+from cliptell.storage.safeguards import keep_backup
+from cliptell.storage.sniffing import is_results_file
 from cliptell.storage.writers import header, render
 
 _log = logging.getLogger(__name__)
@@ -65,11 +66,11 @@ class Stream:
 class Document:
     """Replaces only what cliptell wrote there and nobody has edited, or else keeps a backup."""
 
-    def __init__(self, path: Path, format: str, named: bool, wishes: Wishes) -> None:
+    def __init__(self, path: Path, format: str, named: bool, flags: Flags) -> None:
         self._path = path
         self._format = format
         self._named = named
-        self._wishes = wishes
+        self._flags = flags
         self._parts: list[str] = []
         self._check()
 
@@ -85,7 +86,7 @@ class Document:
             _log.info("The old %s is kept as %s", self._path, keep_backup(self._path).name)
         text = header(self._format) + "".join(self._parts)
         digests = (*(previous or ()), hashlib.sha256(text.encode()).hexdigest())
-        timeline = self._wishes.timeline
+        timeline = self._flags.timeline
         State(maker.name, maker.fingerprint, timeline, digests=digests).save(self._path)
         write_text(self._path, text)
 
@@ -104,7 +105,7 @@ class Document:
         if is_results_file(self._path):
             raise UsageError(f"{self._path}: is a results file; choose another --output")
         flags = "--overwrite --discard-edits" if state else "--overwrite"
-        if not (self._wishes.discard_edits if state else self._wishes.overwrite):
+        if not (self._flags.discard_edits if state else self._flags.overwrite):
             raise UsageError(
                 f"{self._path}: {'has been edited' if state else 'exists'}; choose another "
                 f"--output, or replace it with {flags}, which keeps the old file"

@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Protocol
 
 from cliptell.archive.inputs import Shard, find_inputs, is_media
-from cliptell.archive.journal import Journal, Plan, Task, Wishes
+from cliptell.archive.journal import Journal
 from cliptell.archive.outputs import Document, Stream
+from cliptell.archive.plan import Flags, Plan, Task
 from cliptell.archive.sidecars import Sidecars
 from cliptell.archive.state import Maker
 from cliptell.captioner import Captioner
@@ -20,7 +21,7 @@ from cliptell.describers import loading
 from cliptell.describers.options import ModelOptions
 from cliptell.errors import InputError, UsageError
 from cliptell.results import Result, Speech
-from cliptell.storage.result_files import locked
+from cliptell.storage.safeguards import locked
 from cliptell.storage.writers import FORMATS, SUBTITLES
 from cliptell.video.pool import Decoders, decoding_task
 
@@ -28,7 +29,7 @@ _BY_EXTENSION = {f".{name}": name for name in FORMATS} | {".txt": "text", ".ndjs
 
 
 @dataclass(frozen=True)
-class Job(Wishes):
+class Job(Flags):
     """The command line's options, apart from the model's."""
 
     paths: Sequence[str]

@@ -14,7 +14,8 @@ from pathlib import Path
 from cliptell.errors import InputError
 from cliptell.results import Result
 from cliptell.storage.atomic import write_text
-from cliptell.storage.result_files import is_results_file, keep_backup
+from cliptell.storage.safeguards import keep_backup
+from cliptell.storage.sniffing import is_results_file
 from cliptell.storage.writers import SUBTITLES, encodable, header, one_line, render
 from cliptell.video.discover import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 

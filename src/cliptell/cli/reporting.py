@@ -5,7 +5,7 @@ import time
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
-from cliptell.archive.journal import Plan
+from cliptell.archive.plan import Plan
 from cliptell.archive.run import Job, Tally
 from cliptell.cli.terminal import progress_bars, say, warn
 from cliptell.results import Result

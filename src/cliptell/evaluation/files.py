@@ -16,7 +16,8 @@ from cliptell.metrics import Scores
 from cliptell.results import Result
 from cliptell.storage import writers
 from cliptell.storage.atomic import write_text
-from cliptell.storage.result_files import is_results_file, keep_backup
+from cliptell.storage.safeguards import keep_backup
+from cliptell.storage.sniffing import is_results_file
 
 _log = logging.getLogger(__name__)
 

@@ -11,13 +11,14 @@ import re
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import count
 from pathlib import Path
 
-from cliptell.errors import InputError, UsageError
+from cliptell.errors import InputError
 from cliptell.storage.atomic import replacing
 from cliptell.storage.records import COLUMNS, DamageError, Lines, Record, Table
 from cliptell.storage.rows import Key, Row, rows_of
+from cliptell.storage.safeguards import Version, keep_backup, locked, version_of
+from cliptell.storage.sniffing import TELLTALES, format_of, looks_like_results
 from cliptell.text.encoding import to_text
 
 _log = logging.getLogger(__name__)
@@ -33,10 +34,6 @@ _BYTE_ORDER_MARKS = {
 _HALF_A_CHARACTER = re.compile(
     rb"(?:[\xc2-\xf4]|[\xe0-\xf4][\x80-\xbf]|[\xf0-\xf4][\x80-\xbf]{2})\Z"
 )
-_TELLTALES = {"segments", "confidence", "model", "error", "fingerprint"}
-"""Fields that a user's own table of files and captions would not have."""
-
-Version = tuple[int, int, int, int] | None
 _UNKNOWN = (-1, -1, -1, -1)
 
 
@@ -138,7 +135,7 @@ class ResultFile:
         version = version_of(self.path)
         data = self._read() if version else b""
         named = "csv" if self.path.suffix.lower() == ".csv" else "jsonl"
-        self.format = self._format or _format_of(data) or named
+        self.format = self._format or format_of(data) or named
         self.layout: Lines | Table = Table() if self.format == "csv" else Lines()
         self._size = len(data)
         self._mark = next((mark for mark in _BYTE_ORDER_MARKS if data.startswith(mark)), b"")
@@ -149,7 +146,7 @@ class ResultFile:
             self._records, self._fragment = self.layout.parse(self._decoded(data))
             self.rows = rows_of(self._records)
         except DamageError as error:
-            if _looks_like_results(data):
+            if looks_like_results(data):
                 raise DamagedFileError(self.path, f"{error}; nothing was changed") from None
             raise self._foreign() from None
         if not self._holds_results():
@@ -164,7 +161,7 @@ class ResultFile:
                     cause = f"is over the limit of {MAX_BYTES // 2**30} GiB for a results file"
                     raise InputError(self.path, f"{cause}; split it, or use --shard")
                 head = stream.read(2**16)
-                if b"\0" in head and not _looks_like_results(head) and not _format_of(head):
+                if b"\0" in head and not looks_like_results(head) and not format_of(head):
                     raise self._foreign()
                 return head + stream.read()
         except OSError as error:
@@ -184,9 +181,9 @@ class ResultFile:
 
     def _holds_results(self) -> bool:
         if isinstance(self.layout, Table):
-            return bool(_TELLTALES.intersection(self.layout.columns))
+            return bool(TELLTALES.intersection(self.layout.columns))
         if self.rows:
-            return any(_TELLTALES.intersection(record.fields) for record in self._records)
+            return any(TELLTALES.intersection(record.fields) for record in self._records)
         blank = all(not (record.text or "").strip() for record in self._records)
         return blank and '{"file": "'.startswith(self._fragment[:10])
 
@@ -307,58 +304,6 @@ class ResultFile:
                 raise InputError(self.path, cause) from None
 
 
-def version_of(path: Path) -> Version:
-    """Changes whenever the file does; None if there is none."""
-    try:
-        status = path.stat()
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    except OSError as error:
-        raise InputError(path, f"cannot be read: {error.strerror}") from error
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
-
-
-def is_results_file(path: Path) -> bool:
-    """Whether this is JSONL or CSV that `caption` wrote, even if it is damaged."""
-    with suppress(OSError):
-        if path.is_file():
-            with path.open("rb") as stream:
-                return _looks_like_results(stream.read(2**16))
-    return False
-
-
-def keep_backup(path: Path) -> Path:
-    """Copy a file to the first free name of `NAME.backup-1`, `NAME.backup-2` and so on."""
-    names = (path.with_name(f"{path.name}.backup-{number}") for number in count(1))
-    backup = next(name for name in names if not os.path.lexists(name))
-    with replacing(backup) as scratch:
-        shutil.copy2(path, scratch)
-        scratch.chmod(scratch.stat().st_mode | 0o200)
-    return backup
-
-
-@contextmanager
-def locked(path: Path, name: str = "lock", wait: float = 0) -> Iterator[None]:
-    """Keep other processes from taking the same lock. The system lets go if this one is killed."""
-    from filelock import FileLock, Timeout  # Slow to import, and most commands write no file.
-
-    lock_path = path.with_name(f".{path.name}.{name}")
-    lock = FileLock(lock_path, timeout=wait)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except Timeout:
-        raise UsageError(f"{path}: another run is writing to it") from None
-    except OSError as error:
-        raise InputError(path, f"cannot be written: {error.strerror or error}") from error
-    try:
-        yield
-    finally:
-        with suppress(OSError):
-            lock_path.unlink()  # Safe while it is held: filelock lets go of a file with no name.
-        lock.release()
-
-
 def _lacks_its_end(record: Record) -> bool:
     """Whether a CSV record has no line end, too few cells, and times as cliptell writes them."""
     if not record.table or (record.text or "\n").endswith(("\n", "\r")):
@@ -371,23 +316,3 @@ def _lacks_its_end(record: Record) -> bool:
         or bool(cells.get("error"))
     )
     return not whole and (not cells.get("caption") or "." in cells.get("start", ""))
-
-
-def _head(data: bytes) -> bytes:
-    """The start of a text in any encoding, as far as ASCII goes."""
-    return data[: 2**16].replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").lower()
-
-
-def _format_of(data: bytes) -> str | None:
-    head = _head(data)
-    if re.match(rb"(?:\s*#.*\n)*\s*\{", head):
-        return "jsonl"
-    return "csv" if re.search(rb"(?m)^(?:.*[,;\t|])?[ \"]*file\b", head) else None
-
-
-def _looks_like_results(data: bytes) -> bool:
-    for line in _head(data).splitlines()[:50]:
-        names = {name.decode() for name in re.findall(rb'(?:^|["{,;\t|]) *([a-z]+)\b', line)}
-        if {"file", "caption"} <= names and names & _TELLTALES:
-            return True
-    return False

@@ -3,7 +3,8 @@
 import hashlib
 import io
 import json
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
@@ -17,6 +18,8 @@ from cliptell.storage.rows import Row
 
 VERSION = 1
 """Raise it with any change to the columns or to `terms`, so that stored ones are made again."""
+
+Bounds = tuple[float | None, float | None]
 
 VIDEO_COLUMNS = ("id", "file", "fingerprint", "duration", "width", "height", "frame_rate")
 _SEGMENT = np.dtype(
@@ -36,6 +39,14 @@ def video_id(row: Row, source: int = 0) -> str:
     """`source` counts the results files of an archive, which may name the same videos."""
     name = "\0".join((str(source), *row.key)).encode(errors="replace")
     return hashlib.blake2b(name, digest_size=8).hexdigest()
+
+
+def segment_ids(video: str, starts: Iterable[float]) -> Iterator[str]:
+    """By start rather than by position, so that an id never comes to mean a neighbour."""
+    earlier: Counter[int] = Counter()
+    for start in (round(1000 * start) for start in starts):
+        yield f"{video}-{start:x}" + (f"-{earlier[start]}" if earlier[start] else "")
+        earlier[start] += 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,6 +126,24 @@ class Catalog:
         words = WordIndex.merged(len(segments), parts)
         return replace(self, segments=segments, texts=texts, caption_words=words)
 
+    def select(self, folder: str | None, duration: Bounds, confidence: Bounds) -> NDArray[np.bool_]:
+        """Which segments pass these filters. A corrected caption counts as sure."""
+        segments = self.segments
+        allowed = ~segments["blank"]
+        allowed &= _within((segments["end"] - segments["start"]).round(3), *duration)
+        allowed &= _within(np.where(segments["corrected"], 1, segments["confidence"]), *confidence)
+        if folder:
+            names, places = self.folders
+            inside = [f"{name}/".startswith(f"{folder.rstrip('/')}/") for name in names]
+            allowed &= np.array(inside, bool)[places]
+        return allowed
+
+    @property
+    def review_order(self) -> NDArray[np.float64]:
+        """A sort key: by confidence, then the segments that have none, then the corrected ones."""
+        confidence = np.nan_to_num(self.segments["confidence"], nan=2)
+        return np.where(self.segments["corrected"], 3, confidence)
+
     def segments_of(self, video: int) -> range:
         return range(*np.searchsorted(self._owners, [video, video + 1]))
 
@@ -145,3 +174,12 @@ class Catalog:
         captions = WordIndex(len(segments), vocabularies[0], *arrays[:2])
         speech = WordIndex(len(phrases), vocabularies[1], *arrays[2:])
         return cls(videos, segments, texts, phrases, captions, speech)
+
+
+def _within(
+    values: NDArray[np.float64], low: float | None, high: float | None
+) -> NDArray[np.bool_]:
+    everything = np.ones(len(values), bool)
+    return (everything if low is None else values >= low) & (
+        everything if high is None else values <= high
+    )

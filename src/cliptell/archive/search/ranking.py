@@ -21,7 +21,7 @@ SHORTLIST = 1000
 """How many segments are scored on all of their frames."""
 
 
-class Source(NamedTuple):
+class Embedded(NamedTuple):
     """The embeddings of one results file, and the catalog's segments that they cover."""
 
     pictures: Pictures
@@ -45,7 +45,7 @@ class Ranking:
     catalog: Catalog
     query: str
     allowed: NDArray[np.bool_]
-    sources: Sequence[Source] = ()
+    embedded: Sequence[Embedded] = ()
     vector: Floats | None = None
     """The query's embedding, of unit length."""
 
@@ -62,8 +62,8 @@ class Ranking:
         self._times = np.full(count, np.nan)
         pictures = np.full(count, np.nan)
         if self.vector is not None:
-            for source in self.sources:
-                pictures[source.segments] = source.pictures.estimate(self.vector)[source.places]
+            for part in self.embedded:
+                pictures[part.segments] = part.pictures.estimate(self.vector)[part.places]
         self._seen = ~np.isnan(pictures)
         if self._seen.any():
             # A segment without frames counts as an ordinary picture, and stands on its words.
@@ -89,7 +89,7 @@ class Ranking:
     def _refine(self, estimates: Scores) -> None:
         assert self.vector is not None
         best, rest = self.order[:SHORTLIST], self.order[SHORTLIST:]
-        for pictures, segments, places in self.sources:
+        for pictures, segments, places in self.embedded:
             chosen = np.isin(segments, best)
             scores, self._times[segments[chosen]] = pictures.match(self.vector, places[chosen])
             self.scores[segments[chosen]] += np.nan_to_num(scores - estimates[segments[chosen]])

@@ -16,13 +16,14 @@ from cliptell.archive.search import catalog
 from cliptell.archive.search.catalog import Catalog
 from cliptell.archive.search.frame_scores import Pictures
 from cliptell.errors import InputError
-from cliptell.storage.result_files import ResultFile, Version, version_of
+from cliptell.storage.result_files import ResultFile
+from cliptell.storage.safeguards import Version, version_of
 
 _WORTH_STORING = 2000
 """Segments. The catalog of fewer is made in no time."""
 
 
-class Shelf:
+class IndexedFile:
     def __init__(self, path: Path, number: int) -> None:
         self.path, self.number = path, number
         self.folder = str(path.parent)
