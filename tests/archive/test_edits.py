@@ -142,6 +142,8 @@ def test_a_name_that_the_encoding_lacks_makes_the_file_utf8(three):
     [
         lambda data: codecs.BOM_UTF8 + data,
         lambda data: data.replace(b"\n", b"\r\n"),
+        lambda data: data.replace(b"\n", b"\r"),
+        lambda data: data.replace(b",", b", "),
         lambda data: data.rstrip(),
         lambda data: data + b"\n\n",
         lambda data: data + b"\0" * 100,
@@ -231,6 +233,12 @@ def test_an_unrelated_file_is_refused_or_kept_as_a_backup(out, content):
     assert out.read_bytes() == content
     assert len(caption(out, overwrite=True)) == 3
     assert Path(f"{out}.backup-1").read_bytes() == content
+
+
+def test_a_renamed_column_is_named(three):
+    Path("r.csv").write_text(HEADER.replace("caption", "description") + "\n")
+    with pytest.raises(UsageError, match="no header with the columns file and caption"):
+        caption("r.csv")
 
 
 def test_scores_for_each_clip_never_replace_results(cliptell, three):

@@ -114,8 +114,8 @@ def as_pair(value: Any) -> tuple[float, float] | None:
 
 def as_seconds(value: Any) -> float:
     if isinstance(value, datetime.timedelta):
-        minutes, rest = divmod(value.total_seconds(), 60)
-        value = value.total_seconds() if rest else f"{minutes // 60:.0f}:{minutes % 60:02.0f}:00"
+        total, rest = divmod(value.total_seconds(), 60)
+        value = value.total_seconds() if rest else f"{total // 60:.0f}:{total % 60:02.0f}:00"
     text = unicodedata.normalize("NFKC", str(value)).strip()
     if (typed := _WHOLE_MINUTES.fullmatch(text)) and int(typed[1]) >= 24:
         raise UnreadableError(

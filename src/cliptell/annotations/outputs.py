@@ -75,7 +75,7 @@ class ResultReader:
     def _current(self, source: Path) -> Iterator[tuple[Entry, Row]]:
         """Where several videos have had one path, their captions must not merge under it."""
         latest = {row.file: row.fingerprint for _, row in self._found if row.fingerprint}
-        displaced = {}
+        displaced: dict[str, None] = {}
         for entry, row in self._found:
             if row.fingerprint in ("", latest.get(row.file)):
                 yield entry, row

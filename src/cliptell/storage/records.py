@@ -58,14 +58,18 @@ class Lines:
     def parse(self, text: str) -> tuple[list[Record], str]:
         """The records, and what follows them if the file ends in the middle of one."""
         records: list[Record] = []
-        lines = list(io.StringIO(text, newline="\n"))
-        self.newline = "\r\n" if lines and lines[0].endswith("\r\n") else "\n"
+        lines = list(io.StringIO(text, newline=""))
+        self.newline = _line_end(lines[0] if lines else "")
         for number, line in enumerate(lines, 1):
             content = line.strip(" \t\r\n\ufeff")
+            if not content or content.startswith(("#", "//")):
+                content = "{}"
+            elif not content.startswith("{"):
+                raise DamageError(f"line {number} is not a JSON object")
             try:
-                value = json.loads(content) if content[:1] not in ("", "#") else {}
+                value = json.loads(content)
             except json.JSONDecodeError as error:
-                if not line.endswith("\n") and _stops_short(content, error):
+                if not line.endswith(("\n", "\r")) and _stops_short(content, error):
                     return records, line
                 raise DamageError(
                     f"line {number} is not valid JSON at column {error.colno} "
@@ -73,8 +77,6 @@ class Lines:
                 ) from None
             except (ValueError, RecursionError):
                 raise DamageError(f"line {number} is too deeply nested or too large") from None
-            if not isinstance(value, dict):
-                raise DamageError(f"line {number} is not a JSON object")
             records.append(Record(value, line, number))
         return records, ""
 
@@ -88,8 +90,11 @@ class Lines:
 def _stops_short(content: str, error: json.JSONDecodeError) -> bool:
     """Whether the only fault of this JSON is that its end is missing."""
     unread = content[error.pos :]
-    in_a_value = error.msg.startswith("Unterminated") or re.fullmatch(r"[\w.+\\-]*", unread)
-    return content.startswith("{") and bool(in_a_value)
+    return error.msg.startswith("Unterminated") or bool(re.fullmatch(r"[\w.+\\-]*", unread))
+
+
+def _line_end(line: str) -> str:
+    return line[len(line.rstrip("\r\n")) :] or "\n"
 
 
 @dataclass
@@ -121,7 +126,10 @@ class Table:
         self._header.text, self._header.line = lines[top], top + 1
         records = [*(Record({}, line) for line in lines[:top]), self._header]
         start = top + 1
-        reader = csv.reader(lines[start:], delimiter=self.delimiter, strict=True)
+        spaced = f"{self.delimiter} " in lines[top]
+        reader = csv.reader(
+            lines[start:], delimiter=self.delimiter, skipinitialspace=spaced, strict=True
+        )
         try:
             with _long_cells():
                 for cells in reader:
@@ -176,7 +184,7 @@ class Table:
             raise DamageError(f"has two columns named {repeated[0]}")
         self.columns = list(_unique(headings))
         self._headings, self._width, self.delimiter = headings, len(headings), delimiter
-        self.newline = line[len(line.rstrip("\r\n")) :] or "\n"
+        self.newline = _line_end(line)
         return True
 
     def _parsed(self, cells: list[str], text: str, line: int) -> Record:

@@ -148,7 +148,7 @@ class ResultFile:
         except DamageError as error:
             if looks_like_results(data):
                 raise DamagedFileError(self.path, f"{error}; nothing was changed") from None
-            raise self._foreign() from None
+            raise self._foreign(f" ({error})") from None
         if not self._holds_results():
             raise self._foreign()
         self._rearranged: dict[Record, tuple[Record, ...]] = {}
@@ -187,9 +187,9 @@ class ResultFile:
         blank = all(not (record.text or "").strip() for record in self._records)
         return blank and '{"file": "'.startswith(self._fragment[:10])
 
-    def _foreign(self) -> ForeignFileError:
+    def _foreign(self, cause: str = "") -> ForeignFileError:
         kind = self._format.upper() if self._format else "JSONL or CSV"
-        return ForeignFileError(self.path, f"does not hold cliptell's {kind} results")
+        return ForeignFileError(self.path, f"does not hold cliptell's {kind} results{cause}")
 
     def _settle_the_end(self, coming: str) -> bool:
         """Remove an unfinished end, and say whether there was one.

@@ -159,7 +159,7 @@ def rows_of(records: Iterable[Record]) -> dict[Key, Row]:
             captions = _captions(record)
         except DamageError as error:
             raise DamageError(f"line {record.line}: {error}") from None
-        fingerprint = str(record.fields.get("fingerprint") or "")
+        fingerprint = str(record.fields.get("fingerprint") or "").strip()
         if row := rows.get(key := (encodable(file), fingerprint)):
             row.records.append(record)
             row.captions += captions
