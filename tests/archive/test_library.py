@@ -116,15 +116,20 @@ def test_several_files_are_one_archive(three):
         Archive("a.jsonl", "absent.csv")
 
 
-def test_a_stored_catalog_serves_until_the_file_changes(out, monkeypatch):
+def test_the_cache_serves_until_rows_or_embeddings_change(out, monkeypatch):
     monkeypatch.setattr(indexed_file, "_WORTH_STORING", 1)
     caption(out, timeline=True, keep_embeddings=True)
-    expected = Archive(out).search("blue")
+    with Archive(out) as archive:
+        expected = archive.search("blue")
     with monkeypatch.context() as patch:
         patch.setattr(indexed_file, "ResultFile", pytest.fail)
+        patch.setattr(indexed_file.Index, "sketches", pytest.fail)
         assert Archive(out).search("blue") == expected
     edit(out, 0, caption="A zebra")
     assert Archive(out).search("zebra")[0].caption == "A zebra"
+    film("v/d.mp4", "red yellow")
+    caption(out, timeline=True)
+    assert Archive(out).search("yellow")[0].time == 1.5
 
 
 def test_archives_that_write_at_once_lose_nothing(out):

@@ -113,5 +113,7 @@ class Shard:
         return cls(int(match[1]) % int(match[2]), int(match[2]))
 
     def holds(self, file: str) -> bool:
+        if self.count == 1:
+            return True
         digest = hashlib.blake2b(os.fsencode(Path(file).as_posix()), digest_size=8).digest()
         return int.from_bytes(digest) % self.count == self.index

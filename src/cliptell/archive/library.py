@@ -239,7 +239,7 @@ class Archive:
             return int((~self._all.refresh().segments["blank"]).sum())
 
     def close(self) -> None:
-        """Optional: it lets the next process open a large, corrected archive sooner."""
+        """Optional: it lets the next process open a large archive sooner."""
         with self._lock:
             self._all.store()
 

@@ -51,9 +51,10 @@ def search(
             f"hint: the pictures of {path.name} were not searched; to add them, run cliptell "
             "caption again with --keep-embeddings, which leaves the captions as they are"
         )
-    hits = archive.search(
-        query, top, folder=folder, min_duration=min_duration, min_confidence=min_confidence
-    )
+    with archive:
+        hits = archive.search(
+            query, top, folder=folder, min_duration=min_duration, min_confidence=min_confidence
+        )
     if as_json:
         print(json.dumps([hit.to_json() for hit in hits], indent=2))
         return

@@ -17,7 +17,7 @@ from cliptell.archive.search.word_scores import WordIndex
 from cliptell.storage.rows import Row
 
 VERSION = 1
-"""Raise it with any change to the columns or to `terms`, so that stored ones are made again."""
+"""Raise it with any change to the columns, `terms` or `Pictures`, so that caches are made again."""
 
 Bounds = tuple[float | None, float | None]
 

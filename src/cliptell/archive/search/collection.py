@@ -4,6 +4,7 @@ import logging
 import math
 from bisect import bisect_right
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -126,10 +127,12 @@ class Collection:
         if not (encoder := self._encoders[space]):
             return [], None
         embedded, first = [], 0
-        for source in self.files:
-            if source in spaces:
-                pictures, places = source.pictures(space[0])
-                covered = np.flatnonzero(places >= 0)
-                embedded.append(Embedded(pictures, first + covered, places[covered]))
-            first += len(source.catalog.segments)
-        return embedded, unit(encoder.embed([query])[0])
+        with ThreadPoolExecutor(1) as pool:
+            vectors = pool.submit(encoder.embed, [query])  # While the pictures load.
+            for source in self.files:
+                if source in spaces:
+                    pictures, places = source.pictures(space[0])
+                    covered = np.flatnonzero(places >= 0)
+                    embedded.append(Embedded(pictures, first + covered, places[covered]))
+                first += len(source.catalog.segments)
+        return embedded, unit(vectors.result()[0])

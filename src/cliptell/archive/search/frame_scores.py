@@ -1,8 +1,8 @@
 """How well a segment's frames match a query. The constants were chosen on validation clips."""
 
+import io
+import json
 import math
-from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -37,43 +37,35 @@ class Pictures:
     memory, as 8-bit integers, and only the segments that it ranks highest are read in full.
     """
 
-    def __init__(self, index: Index, encoder: str) -> None:
+    def __init__(self, index: Index, encoder: str, cached: bytes | None = None) -> None:
+        """`cached` is what `to_bytes` gave for the same embeddings."""
         self._index = index
         self._prior = _prior(encoder)
-        stored, self._contents = index.sketches()
-        width = max((len(sketch) for *_, sketch in stored), default=0)
-        if any(len(sketch) not in (0, width) for *_, sketch in stored):
-            raise InputError(index.path, "is damaged; delete it, which loses no caption")
-        self._stored: dict[str, list[tuple[float, int]]] = defaultdict(list)
-        ids, sketches = list[int](), []
-        for id, video, end, sketch in stored:
-            self._stored[video].append((end, len(ids) if sketch else -1))
-            if sketch:
-                ids.append(id)
-                sketches.append(sketch)
-        self._ids = np.array(ids, np.int64)
-        self._sketches = np.frombuffer(b"".join(sketches), np.int8).reshape(len(ids), width)
-        self._lengths, self._hubness = np.empty((2, len(ids)), np.float32)
-        for part, block in self._blocks():
-            self._lengths[part] = np.sqrt(np.einsum("ij,ij->i", block, block)).clip(1)
-            self._hubness[part] = self._penalty(block) / self._lengths[part]
+        if cached is None:
+            self._read()
+            return
+        text, *arrays = np.load(io.BytesIO(cached), allow_pickle=False).values()
+        self._videos, self._contents = json.loads(text.tobytes())
+        self._ends, self._places, self._ids, self._sketches, self._lengths, self._hubness = arrays
+
+    def to_bytes(self) -> bytes:
+        text = np.frombuffer(json.dumps([self._videos, self._contents]).encode(), np.uint8)
+        arrays = self._ends, self._places, self._ids, self._sketches, self._lengths, self._hubness
+        np.savez(stream := io.BytesIO(), text, *arrays)
+        return stream.getvalue()
 
     def places(self, catalog: Catalog) -> NDArray[np.intp]:
         """For each segment, the stored one that holds its middle, or -1. Times may be edited."""
-        names = zip(
-            map(encodable, catalog.videos["file"]), catalog.videos["fingerprint"], strict=True
-        )
-        stored = [
-            self._stored.get(video_key(file, fingerprint or self._contents.get(file, "")), ())
-            for file, fingerprint in names
+        numbers = dict(zip(self._videos, range(len(self._videos)), strict=True))
+        files = map(encodable, catalog.videos["file"])
+        videos = [
+            numbers.get(video_key(file, fingerprint or self._contents.get(file, "")), -1)
+            for file, fingerprint in zip(files, catalog.videos["fingerprint"], strict=True)
         ]
+        owners = np.array(videos, np.intp)[catalog.segments["video"]]
         middles = (catalog.segments["start"] + catalog.segments["end"]) / 2
-        places = []
-        for video, middle in zip(catalog.segments["video"].tolist(), middles.tolist(), strict=True):
-            spans = stored[video]
-            found = bisect_left(spans, (middle, -1))
-            places.append(spans[found][1] if found < len(spans) else -1)
-        return np.array(places, np.intp)
+        found = np.searchsorted(self._ends, owners + 1j * middles)
+        return np.where(self._ends[found].real == owners, self._places[found], -1)
 
     def estimate(self, query: Floats) -> Floats:
         """A score for each stored segment, from its mean frame alone. `query` has unit length."""
@@ -100,6 +92,28 @@ class Pictures:
                 scores[number] = (1 - _PEAK_SHARE) * gist + _PEAK_SHARE * peak
                 times[number] = frames.times[each.argmax()]
         return scores - self._hubness[places], times
+
+    def _read(self) -> None:
+        stored, self._contents = self._index.sketches()
+        sizes = np.array([len(values[3]) for values in stored], np.intp)
+        width = sizes.max(initial=0)
+        if not np.isin(sizes, (0, width)).all():
+            raise InputError(self._index.path, "is damaged; delete it, which loses no caption")
+        numbers: dict[str, int] = {}
+        # Complex numbers sort by one part and then the other: here, by video and then by time.
+        ends = [
+            complex(numbers.setdefault(video, len(numbers)), end) for _, video, end, _ in stored
+        ]
+        order = np.argsort(all_ends := np.array([*ends, math.inf], complex), kind="stable")
+        self._videos, self._ends = list(numbers), all_ends[order]
+        self._places = np.append(np.where(sizes, np.cumsum(sizes > 0) - 1, -1), -1)[order]
+        self._ids = np.array([values[0] for values in stored], np.int64)[sizes > 0]
+        sketches = np.frombuffer(b"".join(values[3] for values in stored), np.int8)
+        self._sketches = sketches.reshape(len(self._ids), width)
+        self._lengths, self._hubness = np.empty((2, len(self._ids)), np.float32)
+        for part, block in self._blocks():
+            self._lengths[part] = np.sqrt(np.einsum("ij,ij->i", block, block)).clip(1)
+            self._hubness[part] = self._penalty(block) / self._lengths[part]
 
     def _blocks(self) -> Iterator[tuple[slice, Floats]]:
         """Small enough to stay in the processor's cache."""

@@ -4,8 +4,11 @@ import json
 import os
 import tempfile
 import zipfile
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +21,8 @@ from cliptell.archive.search.frame_scores import Pictures
 from cliptell.errors import InputError
 from cliptell.storage.result_files import ResultFile
 from cliptell.storage.safeguards import Version, version_of
+
+T = TypeVar("T")
 
 _WORTH_STORING = 2000
 """Segments. The catalog of fewer is made in no time."""
@@ -38,7 +43,7 @@ class IndexedFile:
         self._pictures: Pictures | None = None
         self._embeddings: object = None
         self._places: NDArray[np.intp] | None = None
-        self._stored: Version = None
+        self._stored: dict[str, object] = {}
         self.version: Version = None
         self.catalog = Catalog.of(())
 
@@ -53,7 +58,8 @@ class IndexedFile:
     def refresh(self) -> None:
         if (version := version_of(self.path)) == self.version:
             return
-        if self._file is None and self._restore(version):
+        if not self._file and (cached := self._restore("catalog", version, Catalog.from_bytes)):
+            self.keep(cached, version)
             return
         file = self.file
         self.keep(Catalog.of(file.rows.values(), self.number), file.version)
@@ -64,31 +70,37 @@ class IndexedFile:
             self._places = None
 
     def store(self) -> None:
-        """Spare the next process the reading of a large file."""
-        if self.version != self._stored and len(self.catalog.segments) >= _WORTH_STORING:
-            with suppress(InputError):  # As in a folder that is read-only.
-                content = self._label(self.version) + self.catalog.to_bytes()
-                self.index.set_facts(catalog=content)
-            self._stored = self.version
+        """Spare the next process the reading of a large file and of its embeddings."""
+        if len(self.catalog.segments) < _WORTH_STORING:
+            return
+        for name, version, part in (
+            ("catalog", self.version, self.catalog),
+            ("pictures", self._embeddings, self._pictures),
+        ):
+            if part and version != self._stored.get(name):
+                with suppress(InputError):  # As in a folder that is read-only.
+                    self.index.set_facts(**{name: self._label(version) + part.to_bytes()})
+                self._stored[name] = version
 
     def pictures(self, encoder: str) -> tuple[Pictures, NDArray[np.intp]]:
         """The embeddings, and the place among them of each segment of the catalog, or -1."""
         revision = self.index.fact("embeddings")
         if self._pictures is None or revision != self._embeddings:
-            self._pictures, self._embeddings = Pictures(self.index, encoder), revision
-            self._places = None
+            make = partial(Pictures, self.index, encoder)
+            self._pictures = self._restore("pictures", revision, make) or make()
+            self._embeddings, self._places = revision, None
         if self._places is None:
             self._places = self._pictures.places(self.catalog)
         return self._pictures, self._places
 
-    def _restore(self, version: Version) -> bool:
-        stored, label = self.index.fact("catalog"), self._label(version)
+    def _restore(self, name: str, version: object, read: Callable[[bytes], T]) -> T | None:
+        stored, label = self.index.fact(name), self._label(version)
         if isinstance(stored, bytes) and stored.startswith(label):
             with suppress(ValueError, KeyError, TypeError, zipfile.BadZipFile):
-                self.keep(Catalog.from_bytes(stored[len(label) :]), version)
-                self._stored = version
-                return True
-        return False
+                restored = read(stored[len(label) :])
+                self._stored[name] = version
+                return restored
+        return None
 
-    def _label(self, version: Version) -> bytes:
+    def _label(self, version: object) -> bytes:
         return json.dumps([catalog.VERSION, self.number, version]).encode()
