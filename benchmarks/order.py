@@ -31,7 +31,7 @@ TARGET = 0.9
 
 
 def generate(rng):
-    """(frames, size, size, 3) pixels, the subject of their caption, and its verb."""
+    """(frames, size, size, 3) pixels, and the verb that describes them."""
     colour, shape, verb = (rng.choice(each) for each in (COLOURS, ("circle", "square"), [*VERBS]))
     background = (int(rng.integers(150, 256)),) * 3
     centre, first, last = rng.uniform(0.4, 0.6, 2), rng.uniform(0.04, 0.1), rng.uniform(0.28, 0.4)
@@ -47,7 +47,7 @@ def generate(rng):
         for each in centres:
             draw((SIZE * np.r_[each - radius, each + radius]).tolist(), fill=colour)
         frames.append(np.asarray(image))
-    return np.stack(frames), f"a {colour} {shape}", verb
+    return np.stack(frames), verb
 
 
 def probe(folder, embed, metadata, recipes):
@@ -55,11 +55,11 @@ def probe(folder, embed, metadata, recipes):
     rng, examples, features = np.random.default_rng(0), [], {}
     for split, count in SPLITS.items():
         for number in range(count):
-            frames, subject, verb = generate(rng)
-            forward = embed(frames)
+            frames, verb = generate(rng)
+            forward = np.float32(embed(frames))
             for said, rows in ((verb, forward), (VERBS[verb], forward[::-1])):
                 features[clip := f"{split}{number}-{said}"] = rows
-                examples.append(Example(clip, clip, (f"{subject} {said}",), split))
+                examples.append(Example(clip, clip, (f"it {said}",), split))
     inputs = Inputs(folder / "clips.jsonl", features=folder / "features.safetensors")
     Dataset(tuple(examples)).write_jsonl(inputs.annotations)
     write_features(inputs.features, features.items(), metadata)

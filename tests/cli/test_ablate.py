@@ -88,10 +88,14 @@ def test_each_seed_is_trained_and_each_gamma_runs_the_literal_mixture(tmp_path):
         np.testing.assert_allclose(actual, gamma * teacher + (1 - gamma) * own, atol=1e-5)
 
 
-def test_a_higher_cap_on_epochs_carries_a_study_on(tmp_path):
-    once = ["--table", "gamma", "--seeds", 1, "--set=train.max_steps=none"]
+def test_a_higher_cap_on_epochs_carries_a_study_on_and_redoes_scst(tmp_path, monkeypatch):
+    full = ablations.Row("Full", "d2-full")
+    monkeypatch.setitem(ablations.TABLES, "d2", [full, ablations.TABLES["d2"][-1]])
+    once = ["--table", "d2", "--seeds", 1, "--set=train.max_steps=none", "--set=scst.patience=1"]
     ablate(tmp_path, *once)
-    assert "resuming from step 2" in ablate(tmp_path, *once, "--set=train.epochs=2").err
+    steps = read_log(tmp_path / "d2-full/run")[-1]["step"]
+    said = ablate(tmp_path, *once, "--set=train.epochs=2").err
+    assert re.findall(r"resuming from step (\d+)", said) == [str(steps), str(2 * steps)]
 
 
 def test_test_clips_are_thinned_to_the_frames_that_training_clips_have():

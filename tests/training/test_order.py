@@ -6,13 +6,14 @@ from tests.tiny import no_curves, own_cache  # noqa: F401
 
 
 def test_full_d2_tells_new_clips_from_their_reversals_and_its_baseline_cannot(tmp_path):
-    def coarse(frames):
-        """How much of each of 4 by 4 cells a shape covers, in place of an encoder."""
+    def measure(frames):
+        """The area and the outline of each frame's shapes, in place of an encoder."""
         covered = np.ptp(frames, axis=-1) > 0
-        return 1 + covered.reshape(len(frames), 4, 56, 4, 56).mean((2, 4)).reshape(len(frames), -1)
+        area, outline = covered.mean((1, 2)), np.diff(covered).mean((1, 2))
+        return np.column_stack([np.ones(len(frames)), 2 * area, 40 * outline])
 
-    changes = order.SETTINGS | {"train.learning_rate": 0.003, "train.min_epoch_steps": 250}
+    changes = order.SETTINGS | {"train.learning_rate": 0.003, "train.min_epoch_steps": 150}
     changes |= {"train.epochs": 1, "best.samples": 0, "encoder.standardise": True}
     recipes = [tiny.recipe(name, tiny.IMPORTED, changes) for name in ("d2-baseline", "d2-full")]
-    baseline, full = order.probe(tmp_path, coarse, {}, recipes)
-    assert baseline <= 0.5 and full >= order.TARGET
+    baseline, full = order.probe(tmp_path, measure, {}, recipes)
+    assert 0.4 <= baseline <= 0.5 and full >= order.TARGET

@@ -31,6 +31,8 @@ from cliptell.training.saving import RUN_FOLDER
 
 logger = logging.getLogger(__name__)
 
+_FINISHED = "recipe.json"
+
 
 @dataclass(frozen=True)
 class Row:
@@ -145,12 +147,11 @@ class Study:
         self, row: Row, rows: Sequence[Row], seed: int, clips: Dataset, split: Dataset
     ) -> Trial:
         folder, recipe = self._folder(row, seed), self._recipe(row, seed)
-        checkpoint, finished = folder / RUN_FOLDER / CHECKPOINT, folder / RUN_FOLDER / "recipe.json"
+        checkpoint, finished = folder / RUN_FOLDER / CHECKPOINT, folder / RUN_FOLDER / _FINISHED
+        if row.continues:
+            neighbour = next(each for each in rows if each.label == row.neighbour)
+            _branch(self._folder(neighbour, seed) / RUN_FOLDER, folder / RUN_FOLDER)
         if not ((folder / CONFIG).exists() and _is_finished(finished, recipe)):
-            if row.continues and not checkpoint.exists():
-                neighbour = next(each for each in rows if each.label == row.neighbour)
-                with replacing(checkpoint) as scratch:
-                    shutil.copy(self._folder(neighbour, seed) / RUN_FOLDER / CHECKPOINT, scratch)
             logger.info("training %s", folder.name)
             train(self.inputs, recipe, folder, resume=True, device=self.device, track=self.track)
             write_text(finished, recipe.model_dump_json())
@@ -171,10 +172,8 @@ class Study:
             if captions.keys() == clips.references().keys():
                 return captions
 
-        options, features = (
-            ModelOptions(bundle.folder.name, device=self.device),
-            self.inputs.features,
-        )
+        options = ModelOptions(bundle.folder.name, device=self.device)
+        features = self.inputs.features
         describer = TrainedDescriber(bundle, options, from_video=features is None)
         with Captioner(describer) as captioner:
             if features:
@@ -208,6 +207,16 @@ def matched_frames(
         clip.id: pick_frames(frames := features[clip.id], min(int(count), len(frames)))
         for clip, count in zip(clips, counts, strict=True)
     }
+
+
+def _branch(earlier: Path, run: Path) -> None:
+    """Start `run` from `earlier`'s checkpoint, and again whenever that has been trained further."""
+    mark = run / f"from-step-{load_checkpoint(earlier / CHECKPOINT).progress.steps}"
+    if not mark.exists():
+        (run / _FINISHED).unlink(missing_ok=True)
+        with replacing(run / CHECKPOINT) as scratch:
+            shutil.copy(earlier / CHECKPOINT, scratch)
+        mark.touch()
 
 
 def _is_finished(record: Path, recipe: Recipe) -> bool:
