@@ -77,6 +77,8 @@ class D2Config(Section):
     residual_attention: bool = True
     temporal_attention: bool = True
     syntax_aware: bool = True
+    readout: bool = False
+    """Keep the syntax-aware decoder's last attention even without GPT-2, to compare the two."""
     tie_embeddings: bool = False
 
     @model_validator(mode="after")

@@ -59,6 +59,8 @@ def test_the_tables_are_trained_scored_and_kept(tmp_path, monkeypatch):
     assert re.fullmatch(rf"{CHANGE} on \+ RATB", neighbour) and re.fullmatch(CHANGE, baseline)
     assert (published, verdict) == ("+4.2", "not converged")
     assert {r["stage"] for r in read_log(tmp_path / "d2-full-scst/run")} == {"self-critical"}
+    plain, aware = (load_bundle(tmp_path / name).weights for name in ("d2-baseline", "d2-sad"))
+    assert {name.split(".")[0] for name in aware.keys() ^ plain.keys()} == {"syntax_projection"}
 
     monkeypatch.delattr(ablations, "train")
     assert ablate(tmp_path, *tables).out == printed

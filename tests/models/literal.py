@@ -69,7 +69,7 @@ def d2_states(model, z, tokens):
         x = x + attend(layer.cross_attention, layer.cross_norm(x)[:, :, None], memory)[:, :, 0]
         x = x + layer.feedforward(x)
     h = model.final_norm(x)
-    if model.syntax is None:
+    if not model.reads_out:
         return h
     return model.readout_norm(h + attend(model.readout, h[:, :, None], memory)[:, :, 0])
 

@@ -41,6 +41,7 @@ FULL = [
 VARIANTS = [
     *FULL,
     *switches("d2", "residual_attention", "temporal_attention", "syntax_aware"),
+    pytest.param({"d2": {"syntax_aware": False, "readout": True}}, id="d2-readout-alone"),
     *switches("vadd", "visual_aware", "dual_stream"),
     pytest.param({"architecture": "vadd", "vadd": {"teacher_share": 0}}, id="vadd-self"),
     pytest.param({"architecture": "vadd", "vadd": {"teacher_share": 1}}, id="vadd-teacher"),

@@ -38,6 +38,8 @@ class D2(CaptionModel):
         self.dropout = nn.Dropout(d2.dropout)
         if syntax is not None:
             self.syntax_projection = nn.Linear(syntax.width, width)
+        self.reads_out = syntax is not None or d2.readout
+        if self.reads_out:
             self.readout = Attention(d2)
             self.readout_norm = nn.LayerNorm(width)
         for parameter in self.parameters():
@@ -50,7 +52,7 @@ class D2(CaptionModel):
     def _encode(self, features: Tensor) -> tuple[Tensor, ...]:
         video = self.temporal(self.frame_norm(self.frame_projection(features)))
         readers = [layer.get_submodule("cross_attention") for layer in self.layers]
-        if self.syntax is not None:
+        if self.reads_out:
             readers.append(self.readout)
         return tuple(part for reader in readers for part in Attention.project(reader, video))  # type: ignore[arg-type]
 
@@ -111,7 +113,7 @@ class D2(CaptionModel):
             x, kept, weights = layer(x, video[index], syntax, _pairs(past)[index] if past else None)
             present += kept
         hidden = self.final_norm(x).view(clips, -1, x.shape[-1])
-        if syntax is not None:
+        if self.reads_out:
             read, weights = self.readout.read(hidden, video[-1], syntax)
             hidden = self.readout_norm(hidden + self.dropout(read))
         return hidden, tuple(present), weights

@@ -25,7 +25,7 @@ class D2(Network):
         tensors = {"memory.shares": g.Relu(g.Sub(1.0, g.Abs(times - g.cast(frames, np.float32))))}
 
         readers = [f"layers.{index}.cross_attention" for index in range(d2.decoder_layers)]
-        for name in readers + ["readout"] * d2.syntax_aware:
+        for name in readers + ["readout"] * (d2.syntax_aware or d2.readout):
             both = by_head(g.Unsqueeze(self.linear(f"{name}.key_value")(video), [0]), 2 * d2.heads)
             tensors[f"memory.{name}.keys"], tensors[f"memory.{name}.values"] = both.split(2, axis=1)
         for index in range(d2.decoder_layers):
@@ -61,7 +61,7 @@ class D2(Network):
             norm, expand, contract = self._feedforward(layer)
             x = x + contract(g.Relu(expand(norm(x))))
         x = self._norm("final_norm")(x)
-        if syntax is not None:
+        if d2.syntax_aware or d2.readout:
             seen, on_video, on_syntax = self._read("readout", x, syntax)
             x = self._norm("readout_norm")(x + seen)
 

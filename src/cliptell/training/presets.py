@@ -128,7 +128,7 @@ def _d2(residual: bool, temporal: bool, syntax: bool, more: Settings | None = No
         "d2.temporal_attention": temporal,
         "d2.syntax_aware": syntax,
     }
-    return _combined({"scst.epochs": 0}, switches, more or {})
+    return _combined({"d2.readout": True, "scst.epochs": 0}, switches, more or {})
 
 
 def _vadd(visual_aware: bool, dual_stream: bool, weight: float = 0.8) -> Settings:
