@@ -217,6 +217,8 @@ def test_an_answer_cut_after_its_reasoning_keeps_its_whole_sentences(server):
         ((400, [{"error": {"message": "API key not valid."}}], {}), "not valid.*check the key", 1),
         ((422, {"detail": [{"msg": "unknown field"}]}, {}), "unknown field", 3),
         (fails(400, "At most 1 image(s) may be provided in one request."), "--frames 1", 3),
+        (fails(400, "This model supports up to 3 images"), "--frames 1", 3),
+        (fails(400, "At most 0 image(s) may be provided in one prompt."), r"\.\); stopped", 3),
     ],
 )
 def test_a_failure_that_every_file_meets_stops_the_run_in_the_servers_words(

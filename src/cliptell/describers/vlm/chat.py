@@ -30,7 +30,7 @@ _PASSING = frozenset({408, 409, 425, 429})
 _SAME_FAILURES = 3  # in a row, after which no other file is expected to do better
 _CAPS = ("max_tokens", "max_completion_tokens")
 _TOO_MUCH = re.compile(
-    r"(at most|more than|too many|only|maximum|limit|multiple|single)\b.{0,40}\bimage"
+    r"(at most(?! 0)|up to|more than|too many|only|maximum|limit|multiple|single)\b.{0,40}\bimage"
     r"|context (size|length|window)|too (long|large)",
     re.IGNORECASE,
 )
