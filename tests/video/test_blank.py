@@ -43,6 +43,27 @@ def test_a_dark_scene_a_word_and_a_fine_pattern_are_not_blank():
         assert kind_of(picture) is None
 
 
+def test_stars_too_small_for_a_thumbnail_are_not_blank(tmp_path):
+    sky = np.full((720, 1280, 3), 6, np.uint8)
+    for y, x in np.random.default_rng(0).integers(0, 700, (100, 2)):
+        sky[y : y + 2, x : x + 2] = 230
+    assert kind_of(sky) is None
+    (shot,) = read_shots(write_video(tmp_path / "a.mp4", [sky] * 2), Sampling(2))
+    assert shot.blank is None
+
+
+@pytest.mark.parametrize("size", [224, 512])
+def test_the_coarse_snow_of_a_tape_is_static(size):
+    snow = Image.fromarray(grainy(128, 70, (80, 60))).resize((640, 480))
+    assert kind_of(snow, size=size) == "noise"
+
+
+def test_real_footage_at_a_tenth_of_its_brightness_is_not_blank(shared):
+    for path in sorted((shared / "data/everyday").glob("[!w]*.mp4")):
+        (frame,) = read_clip(path, Sampling(1)).frames
+        assert kind_of(frame // 10 + grainy(4, 3, (224, 224))) is None, path.name
+
+
 def test_a_clip_is_blank_only_if_all_its_frames_are():
     assert kind_of(grainy(0, 0), scene(1, 1)[0]) is None
 

@@ -12,6 +12,8 @@ from cliptell.video.clip import NOISE, THUMBNAIL, Clip, Pixels
 
 _SPECK = 7.0  # levels from the mean that one pixel of a plain thumbnail may lie
 _PATCH = 4.5  # the same for the mean of 4 by 4 pixels
+_BLOTCHES = np.array([1.7, 1, 1.7], np.float32)  # compression gathers noise in red and blue
+_DETAIL = 24.0  # levels by which a star or a distant lamp stands out, in the model's frame
 _STATIC = 22.0  # the standard deviation, at full size, above which noise hides any colour
 
 # fmt: off
@@ -26,10 +28,12 @@ _HUES = {
 
 def blank_kind(clip: Clip) -> str | None:
     """A colour's name or `NOISE` if none of the clip's frames shows anything, and else None."""
+    kinds: Counter[str] = Counter()
     for frame in clip.frames:
-        if not is_blank(np.asarray(Image.fromarray(frame).resize(THUMBNAIL, Image.Resampling.BOX))):
+        if not is_blank(_thumbnail(frame)) or (kind := name_blank(frame, clip)) is None:
             return None
-    return Counter(name_blank(frame, clip) for frame in clip.frames).most_common(1)[0][0]
+        kinds[kind] += 1
+    return kinds.most_common(1)[0][0]
 
 
 def is_blank(thumbnail: Pixels) -> bool:
@@ -45,28 +49,37 @@ def is_blank(thumbnail: Pixels) -> bool:
     noise = _noise(specks)
     # Averaging 16 pixels leaves a quarter of any noise. Shapes leave more, and fine patterns less.
     return bool(
-        np.abs(specks).max() <= max(_SPECK, 5.5 * noise)
-        and np.abs(shading).max() <= max(_PATCH, 1.5 * noise)
+        (np.abs(specks) <= np.maximum(_SPECK, 5.5 * noise * _BLOTCHES)).all()
+        and (np.abs(shading) <= np.maximum(_PATCH, 1.5 * noise * _BLOTCHES)).all()
         and (noise < _SPECK / 2 or 0.12 * noise <= shading.std() <= 0.45 * noise)
     )
 
 
-def name_blank(frame: Pixels, clip: Clip) -> str:
-    """The colour of one of the clip's blank frames, or `NOISE`."""
-    # Enlarging a frame smooths its noise, and shrinking it averages the noise away.
-    height, width, _ = frame.shape
-    original = clip.width or width, clip.height or height
-    size = min(width, original[0]), min(height, original[1])
-    shrunk = math.sqrt(math.prod(original) / math.prod(size))
-    frame = np.asarray(Image.fromarray(frame).resize(size, Image.Resampling.NEAREST))
-    pixels = _between_bars(frame).astype(np.float32)
-    mean = pixels.mean(axis=(0, 1))
-    noise = _noise(pixels)
-    if mean.max() > 48 and noise > 1.5 and noise * shrunk > _STATIC:
+def name_blank(frame: Pixels, clip: Clip) -> str | None:
+    """The colour of a frame whose thumbnail is blank, or `NOISE`; or None if it has fine detail."""
+    inside = _between_bars(frame)
+    mean = inside.mean(axis=(0, 1), dtype=np.float32)
+    if mean.max() > 48 and (_is_static(frame, clip) or _is_static(_thumbnail(frame), clip)):
         return NOISE
+    rows, columns = (side // 32 for side in inside.shape[:2])  # tapes and bars have ragged edges
+    apart = np.abs(inside[rows : -rows or None, columns : -columns or None, 1] - mean[1])
+    if apart.max() > max(_DETAIL, 6 * np.quantile(apart, 0.9)):
+        return None
     if np.ptp(mean) < 24:
         return "black" if mean.max() < 40 else "white" if mean.min() > 215 else "grey"
     return min(_HUES, key=lambda name: float(np.linalg.norm(mean - _HUES[name])))
+
+
+def _thumbnail(frame: Pixels) -> Pixels:
+    width, height = np.clip(frame.shape[1::-1], 16, THUMBNAIL)  # enlarging would hide noise
+    return np.asarray(Image.fromarray(frame).resize((width, height), Image.Resampling.BOX))
+
+
+def _is_static(copy: Pixels, clip: Clip) -> bool:
+    """Whether the picture was all noise, before shrinking it to this copy averaged some away."""
+    shrunk = math.sqrt(max(1, 3 * (clip.width or 0) * (clip.height or 0) / copy.size))
+    noise = _noise(_between_bars(copy).astype(np.float32))
+    return noise > 1.5 and noise * shrunk > _STATIC
 
 
 def _between_bars(pixels: Pixels) -> Pixels:
