@@ -7,8 +7,8 @@ import httpx2
 import huggingface_hub
 from huggingface_hub import errors as hub_errors
 
-from cliptell.errors import CliptellError, InputError, first_line
-from cliptell.storage.hub import download_bar, read_json
+from cliptell.errors import CliptellError, InputError
+from cliptell.storage.hub import download_bar, download_cause, read_json
 
 _WANTED = ["*.json", "*.jinja", "*.txt", "*.model", "*.safetensors"]
 _UNWANTED = ["*/*", "consolidated*"]  # other runtimes' copies of the weights
@@ -73,5 +73,5 @@ def _folder(name: str, patterns: list[str]) -> Path:
         raise InputError(
             name, "no such folder or Hub model; a private one needs HF_TOKEN"
         ) from None
-    except (OSError, httpx2.HTTPError) as error:
-        raise CliptellError(f"{name}: cannot be downloaded: {first_line(error)}") from error
+    except (OSError, RuntimeError, httpx2.HTTPError) as error:
+        raise CliptellError(f"{name}: cannot be downloaded: {download_cause(error)}") from error
