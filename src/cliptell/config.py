@@ -37,6 +37,11 @@ class Pretrained(Section):
         return self.name, self.revision or PINNED.get(self.name, "main")
 
 
+class MotionConfig(Pretrained):
+    stride: Annotated[int, Field(ge=1, le=64)] = 1
+    """The step between the frames that it sees, which should be the one that it learned from."""
+
+
 class EncoderConfig(Pretrained):
     """What turns frames into features."""
 
@@ -44,7 +49,7 @@ class EncoderConfig(Pretrained):
     """Empty where features are imported; such a model cannot read video."""
     size: Annotated[int, Field(ge=16, le=1024)] = 224
     frames: Frames = 12
-    motion: Pretrained | None = None
+    motion: MotionConfig | None = None
     """A video model whose vector for the frames around each frame goes before the frame's own."""
     standardise: bool = True
     """Give features unit length, then centre and scale them as the training set was."""

@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
+import transformers
 
 from cliptell.config import EncoderConfig
 from cliptell.describers.frames import FrameEncoder, load_frame_encoder, sampling_for
 from cliptell.describers.options import ModelOptions
 from cliptell.errors import UsageError
+from cliptell.storage.features import provenance
 from cliptell.video.clip import Clip
 from cliptell.video.reader import read_clip
 from tests import tiny
@@ -38,6 +40,16 @@ def test_features_are_what_a_feature_file_would_hold():
         [grey_clip(0)]
     )
     assert features.dtype == np.float32 and features[0, 0] == np.float16(0.1)
+
+
+@pytest.mark.parametrize("family", ["VideoMAE", "Timesformer", "Vivit"])
+def test_a_motion_model_gets_its_default_window_and_its_stride(tmp_path, family):
+    defaults = getattr(transformers, f"{family}Config")()
+    (tmp_path / "config.json").write_text(f'{{"model_type": "{defaults.model_type}"}}')
+    plain, strided = (EncoderConfig(motion={"name": str(tmp_path), "stride": n}) for n in (1, 4))
+    sampling = sampling_for(strided, 2)
+    assert (sampling.window, sampling.stride) == (defaults.num_frames, 4)
+    assert provenance(plain) != provenance(strided)
 
 
 def test_motion_goes_before_appearance_and_needs_pytorch():

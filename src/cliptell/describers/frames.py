@@ -16,6 +16,8 @@ Embed = Callable[[Pixels], Features]
 
 _REPEAT_TOLERANCE = 6
 """The most that a pixel of a still picture drifts, out of 255, as a codec refreshes it."""
+_WINDOWS = {"timesformer": 8, "videomae": 16, "vivit": 32}
+"""The defaults of transformers' configuration classes, which are too slow to import here."""
 
 
 @dataclass(frozen=True)
@@ -48,10 +50,11 @@ class FrameEncoder:
 
 
 def sampling_for(encoder: EncoderConfig, frames: int) -> Sampling:
-    window = 0
-    if encoder.motion is not None:
-        window = fetch_json(*encoder.motion.source, "config.json").get("num_frames", 16)
-    return Sampling(frames=frames, size=encoder.size, window=window)
+    if encoder.motion is None:
+        return Sampling(frames=frames, size=encoder.size)
+    settings = fetch_json(*encoder.motion.source, "config.json")
+    window = settings.get("num_frames", _WINDOWS.get(settings.get("model_type", ""), 16))
+    return Sampling(frames=frames, size=encoder.size, window=window, stride=encoder.motion.stride)
 
 
 def load_frame_encoder(

@@ -74,11 +74,13 @@ class FeatureFile(Mapping[str, Features]):
 
 def provenance(encoder: EncoderConfig) -> dict[str, str]:
     """The metadata that says what made a file's features."""
+    motion = encoder.motion
+    skips = f", at a stride of {motion.stride}" if motion and motion.stride > 1 else ""
     return {
         "encoder": encoder.name,
         "revision": encoder.source[1],
         "frame size": str(encoder.size),
-        "motion model": encoder.motion.name if encoder.motion else "none",
+        "motion model": motion.name + skips if motion else "none",
     }
 
 

@@ -18,7 +18,7 @@ _VADD_PAPER: Settings = {
     "architecture": "vadd",
     "encoder": {
         "name": "microsoft/resnet-152",
-        "motion": {"name": "MCG-NJU/videomae-base-finetuned-kinetics"},
+        "motion": {"name": "MCG-NJU/videomae-base-finetuned-kinetics", "stride": 4},
         "frames": 50,
         "standardise": False,
     },
