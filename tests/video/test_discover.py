@@ -31,6 +31,7 @@ def test_passes_over_clutter(tmp_path):
 def test_says_what_it_left_out_and_why(tmp_path):
     bins = "@Recycle", "#snapshot/day1", "$Recycle.Bin", "RECYCLER", "Network Trash Folder"
     touch(tmp_path, "a.HEIC", "a.txt", "b.LRV", "c.CR3", "d.CR3", "e.pdf", "._a.HEIC", ".DS_Store")
+    touch(tmp_path, "r.jsonl.index", "r.jsonl.embeddings", "r.jsonl.backup-1")
     touch(tmp_path, *(f"{folder}/a.jpg" for folder in bins))
     skipped = Skipped()
     assert [path.name for path in find_videos(tmp_path, skipped)] == ["a.HEIC"]

@@ -44,7 +44,7 @@ _LEFT_OUT = {
     **dict.fromkeys(_suffixes("aac m4a m4b m4p m4r mka weba wma"), Reason.OTHER),
 }
 # Captions, results and a photo's notes are expected beside media, so they go unmentioned.
-_TEXT = _suffixes("aae csv json jsonl lock md nfo srt tsv txt vtt xml xmp")
+_TEXT = _suffixes("aae csv embeddings index json jsonl lock md nfo srt tsv txt vtt xml xmp")
 _SYSTEM_NAMES = re.compile(
     r"\..*"
     r"|__macosx|network trash folder|temporary items|backups\.backupdb"  # macOS
@@ -113,7 +113,7 @@ def find_videos(folder: Path, skipped: Skipped | None = None) -> Iterator[Path]:
                 skipped.add(entry.path, Reason.SYSTEM)
         elif suffix in _LEFT_OUT:
             skipped.add(entry.path, _LEFT_OUT[suffix])
-        elif suffix not in _TEXT:
+        elif suffix not in _TEXT and not suffix.startswith(".backup-"):
             if _is_media(entry, suffix):
                 yield Path(entry.path)
             else:
