@@ -33,7 +33,7 @@ class Recording:
     """The standard deviation of the sensor's noise, in levels."""
     crf: int
 
-    def write(self, path):
+    def write(self, path, seconds=SECONDS):
         width, height = self.draw(0).size
         rng = np.random.default_rng(0)
         grain = rng.normal(0, self.noise, 2 * width * height).round().astype(np.int16)
@@ -41,7 +41,7 @@ class Recording:
         with av.open(str(path), "w") as output:
             stream = output.add_stream("libx264", rate=self.rate, options=options)
             stream.width, stream.height, stream.thread_count = width, height, 1
-            for number in range(SECONDS * self.rate):
+            for number in range(seconds * self.rate):
                 frame = av.VideoFrame.from_ndarray(np.asarray(self.draw(number / self.rate)))
                 planes = frame.to_ndarray(format="yuv420p")
                 if self.noise:

@@ -170,12 +170,6 @@ def test_the_rate_is_exact_where_it_is_steady_and_else_the_mean(tmp_path):
     assert read_clip(varying, Sampling(1)).frame_rate == pytest.approx(17.5, abs=0.1)
 
 
-def test_every_frame_of_a_span(counter):
-    with Video(counter) as video:
-        times, frames = zip(*video.frames((1, 1.2)), strict=True)
-    assert numbers(frames) == [round(25 * time) for time in times] == [25, 26, 27, 28, 29]
-
-
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts"])
 def test_a_preview_by_seeking_is_the_frame_on_display(tmp_path, monkeypatch, name):
     monkeypatch.setattr(preview, "_WORTH_SEEKING", 0)

@@ -27,16 +27,28 @@ class Margins(NamedTuple):
 
 def plain_margins(pixels: Pixels) -> Margins:
     """How far the colour of the corners reaches in from both of two opposite sides."""
-    first, last = pixels[0, 0].tolist(), pixels[-1, -1].tolist()
-    if any(abs(a - b) > _TOLERANCE for a, b in zip(first, last, strict=True)):
-        return Margins()
-    content = _differs(pixels, pixels[0, 0])
+    colour = pixels[0, 0].tolist()
 
-    def both_ends(lines: NDArray[np.bool_]) -> tuple[int, int]:
-        before, after = int(lines.argmax()), int(lines[::-1].argmax())
+    def plain(*places: tuple[int, int]) -> bool:
+        pairs = (zip(colour, pixels[place].tolist(), strict=True) for place in places)
+        return all(abs(a - b) <= _TOLERANCE for pair in pairs for a, b in pair)
+
+    # Every frame of a timeline comes here, and a few pixels settle most of them.
+    y, x = pixels.shape[0] // 2, pixels.shape[1] // 2
+    corners = plain((-1, -1), (0, -1), (-1, 0))
+    if not (corners and (plain((0, x), (-1, x)) or plain((y, 0), (y, -1)))):
+        return Margins()
+    height, width, _ = pixels.shape
+    # Whole rows at a time: NumPy is slow to broadcast along three channels.
+    rows = pixels.reshape(height, -1) - np.tile(np.array(colour, np.int16), width)
+    content = np.abs(rows) > _TOLERANCE
+
+    def both_ends(across: int, channels: int) -> tuple[int, int]:
+        lines = np.asarray(content.any(axis=across))
+        before, after = int(lines.argmax()) // channels, int(lines[::-1].argmax()) // channels
         return (before, after) if before and after else (0, 0)
 
-    return Margins(*both_ends(content.any(axis=1)), *both_ends(content.any(axis=0)))
+    return Margins(*both_ends(1, 1), *both_ends(0, 3))
 
 
 def without_bars(pixels: Pixels) -> Pixels:
@@ -56,17 +68,18 @@ def _without_one_border(pixels: Pixels) -> Pixels:
     core = inside[blend:-blend, blend:-blend]
     if not (_differs(core, core[:1]).any() and _differs(core, core[:, :1]).any()):
         return pixels  # stripes, or a plain rectangle
-    content = _differs(core, sample[0, 0])
+    content = _differs(inside, sample[0, 0])
 
-    def crop(before: int, length: int, edges: NDArray[np.bool_]) -> slice:
+    def crop(before: int, lines: NDArray[np.bool_]) -> slice:
         # A dark picture meets a black bar along only part of its edge.
-        shares = edges.mean(axis=1)
-        if not before or shares.max() < 0.7 or shares.min() < 0.3:
+        shares = lines[:, blend:-blend].mean(axis=1)
+        edges = shares[[blend, -1 - blend]]
+        if not before or edges.max() < 0.7 or edges.min() < 0.3:
             return slice(None)
-        return slice(before * step, (before + length - 1) * step + 1)
+        first, last = before + np.flatnonzero(shares >= 0.7 * edges.min())[[0, -1]]
+        return slice(first * step, last * step + 1)
 
-    rows = crop(margins.top, inside.shape[0], content[[0, -1]])
-    columns = crop(margins.left, inside.shape[1], content.T[[0, -1]])
+    rows, columns = crop(margins.top, content), crop(margins.left, content.T)
     return pixels[rows, columns]
 
 

@@ -256,7 +256,7 @@ class ChangeFinder:
             return False  # at one frame a second, any motion looks like this
         around = self._moved(now - 2, now) | self._moved(now + 1, now + 3)
         screens = (self._view(n).is_screen for n in (now - 1, now))
-        return 4 * np.count_nonzero(around) < cells and all(screens)
+        return bool(4 * np.count_nonzero(around) < cells) and all(screens)
 
     def _accept_step(self, middle: int, last: int) -> None:
         self._mark(middle)

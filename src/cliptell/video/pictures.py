@@ -155,7 +155,9 @@ def stack(pictures: Sequence[Pixels]) -> Pixels:
     """One array, of the commonest shape: bars may come and go within a clip."""
     ((shape, _),) = Counter(picture.shape for picture in pictures).most_common(1)
     size = shape[1], shape[0]
-    return np.stack([p if p.shape == shape else Image.fromarray(p).resize(size) for p in pictures])
+    return np.stack(
+        [p if p.shape == shape else np.asarray(Image.fromarray(p).resize(size)) for p in pictures]
+    )
 
 
 def _turn(frame: VideoFrame) -> Image.Transpose | None:

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Self
@@ -67,14 +67,6 @@ class Video:
         """Sample `span`, trimmed to the video, or else the whole video."""
         span = _trim(self.source, span, self._file.refuse)
         return _sample(self.source, sampling, span, any_bars)
-
-    def frames(self, span: Span | None = None) -> Iterator[tuple[float, Pixels]]:
-        """Every frame on display in `span`, with its time, upright and at its displayed size."""
-        source = self.source
-        first, last = _frames_in(source.times, _trim(source, span, self._file.refuse))
-        wanted = range(first, last + 1)
-        for number, (_, frame) in zip(wanted, source.frames(wanted), strict=True):
-            yield float(source.times[number]), source.converter.whole(frame)
 
     def close(self) -> None:
         self._resources.close()
