@@ -1,7 +1,7 @@
 """How long a person waits for the running service, on an archive that large_archive.py wrote.
 
 Every search is for other words, so none is answered from a cache. The benchmark corrects a few
-captions, and puts them back.
+captions and puts their words back, which leaves them marked as reviewed.
 """
 
 import argparse
