@@ -82,6 +82,8 @@ def relative(path: str, folder: str) -> str:
 
 
 def joined(folder: str, path: str) -> str:
+    if os.sep == "/" and not path.startswith("/"):  # Far quicker than `join`.
+        return os.path.normpath(f"{folder.rstrip('/')}/{path}")
     return os.path.normpath(os.path.join(folder, path))  # noqa: PTH118 - as above
 
 

@@ -9,6 +9,7 @@ import sqlite3
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -111,9 +112,10 @@ class Index:
             else:
                 query += " WHERE file = ? AND row_fingerprint = ?"
                 found = (values for key in keys for values in database.execute(query, key))
+            shared = cache(os.fsdecode)
             return {
                 (file, own): Sighting(
-                    os.fsdecode(path), os.fsdecode(folder), content, Stamp(size, mtime, ctime), how
+                    os.fsdecode(path), shared(folder), content, Stamp(size, mtime, ctime), how
                 )
                 for file, own, path, folder, content, size, mtime, ctime, how in found
             }

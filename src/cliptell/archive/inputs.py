@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, Self
 
+from cliptell.archive.identity import joined
 from cliptell.errors import InputError, UsageError
 from cliptell.video.discover import IMAGE_SUFFIXES, VIDEO_SUFFIXES, Skipped, find_videos
 
@@ -24,11 +25,12 @@ def find_inputs(paths: Iterable[str], *, may_be_empty: bool = False) -> list[str
     A path that is given outright is kept whatever it is, so that it gets a row or an error.
     """
     files: dict[str, str] = {}
-    barren, skipped = [], Skipped()
+    barren, skipped, here = [], Skipped(), str(Path.cwd())
     for path in paths:
         found = False
         for file in _expand(path, skipped):
-            files.setdefault(absolute(file), file)
+            # Links are not followed: each has a name and a row of its own.
+            files.setdefault(joined(here, file), file)
             found = True
         if not found:
             barren.append(InputError(path, "no videos or images were found there"))
@@ -58,11 +60,6 @@ def read_list(stream: BinaryIO) -> list[str]:
     if not (paths := [path for path in paths if path.strip()]):
         raise InputError("standard input", "lists no paths")
     return paths
-
-
-def absolute(path: str) -> str:
-    """One spelling for each place. Links are not followed: each has a name and a row of its own."""
-    return os.path.abspath(path)  # noqa: PTH100
 
 
 def is_media(path: Path) -> bool:

@@ -4,9 +4,11 @@ The rows alone say which files are done. The index is written before the rows th
 so a kill at any point leaves something that can be resumed.
 """
 
+import gc
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -29,6 +31,18 @@ _log = logging.getLogger(__name__)
 
 _REST = 20
 """Changing a row rewrites the file, so changes wait this many times as long as that took."""
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Reading a large archive makes millions of objects and no garbage."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()  # These two age every object without visiting it.
+        gc.unfreeze()
+        gc.enable()
 
 
 class Journal:
@@ -57,6 +71,7 @@ class Journal:
         self._next_change = 0.0
         self.plan = Plan()
 
+    @_without_garbage_collection()
     def resume(
         self, files: Sequence[str], found: Callable[[str, Result], None] | None = None
     ) -> None:
@@ -128,6 +143,7 @@ class Journal:
         if self._reshaped:  # Only now, so that a --recaption that was stopped can be carried on.
             self._note_timeline()
 
+    @_without_garbage_collection()
     def _open(self, format: str) -> ResultFile:
         try:
             return ResultFile(self._path, format)

@@ -58,7 +58,7 @@ class Lines:
     def parse(self, text: str) -> tuple[list[Record], str]:
         """The records, and what follows them if the file ends in the middle of one."""
         records: list[Record] = []
-        lines = list(io.StringIO(text, newline=""))
+        lines = _lines(text)
         self.newline = _line_end(lines[0] if lines else "")
         for number, line in enumerate(lines, 1):
             content = line.strip(" \t\r\n\ufeff")
@@ -93,6 +93,12 @@ def _stops_short(content: str, error: json.JSONDecodeError) -> bool:
     return error.msg.startswith("Unterminated") or bool(re.fullmatch(r"[\w.+\\-]*", unread))
 
 
+def _lines(text: str) -> list[str]:
+    """`splitlines` would also break a caption at U+2028, and `StringIO` takes 4 bytes a letter."""
+    data = io.BytesIO(text.encode(errors="surrogatepass"))
+    return list(io.TextIOWrapper(data, "utf-8", "surrogatepass", newline=""))
+
+
 def _line_end(line: str) -> str:
     return line[len(line.rstrip("\r\n")) :] or "\n"
 
@@ -117,7 +123,7 @@ class Table:
 
     def parse(self, text: str) -> tuple[list[Record], str]:
         """The records, header included, and what follows if the file ends inside one."""
-        lines = list(io.StringIO(text, newline=""))
+        lines = _lines(text)
         if (",".join(COLUMNS)).startswith(text) and not text.endswith(",error"):
             return [self._header], text
         top = next((n for n, line in enumerate(lines[:50]) if self._read_header(line)), None)

@@ -247,7 +247,9 @@ def _checksums(record: Record) -> set[str]:
 
 
 def _time(values: dict[str, Any], name: str) -> float | None:
-    seconds = _number(value := values.get(name))
+    if type(value := values.get(name)) is float and 0 <= value < 1e9:
+        return value
+    seconds = _number(value)
     if (seconds is None and not _is_blank(value)) or not 0 <= (seconds or 0) < 1e9:
         raise DamageError(f"its {name}, {str(value)[:40]!r}, is not a number of seconds")
     return seconds
