@@ -25,3 +25,16 @@ def test_kept_punctuation_comes_back_in_place(sentence):
 
 def test_a_sentence_has_a_capital_and_a_full_stop():
     assert as_sentence(["a", "dog's", "toy", ","]) == "A dog's toy."
+
+
+@pytest.mark.parametrize(
+    ("written", "sentence"),
+    [
+        ('a sign says "Why?', 'A sign says "Why?"'),
+        ('a sign says "Why?"', 'A sign says "Why?"'),
+        ('a sign says "Stop"', 'A sign says "Stop".'),
+        ('a 27" screen', 'A 27" screen.'),
+    ],
+)
+def test_a_sentence_that_ends_in_a_quotation_closes_it(written, sentence):
+    assert as_sentence(written.split()) == sentence

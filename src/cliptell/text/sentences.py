@@ -9,6 +9,7 @@ _LETTERS = rf"[^\W_](?:[^\W_]|[{_SIGNS}])*"
 _WORD = rf"{_LETTERS}(?:'{_LETTERS})?"
 _WORDS = re.compile(_WORD)
 _WORDS_AND_MARKS = re.compile(rf"{_WORD}|[.,;:!?]")
+_OPEN_QUOTATION = re.compile(r'(?:^| )"[^"]+$')
 
 FUNCTION_WORDS = frozenset(
     """a about all also am an and another are as at be been being but by can did do does down each
@@ -25,6 +26,7 @@ def split_words(caption: str, *, keep_punctuation: bool = False) -> list[str]:
 
 
 def as_sentence(words: list[str]) -> str:
-    """With a capital and a full stop."""
+    """With a capital and a full stop. A stop inside a quotation ends both, so that is closed."""
     text = re.sub(r" (?=[.,;:!?])", "", " ".join(words)).strip(" ,;:")
-    return text[:1].upper() + text[1:] + ("" if text.endswith((".", "!", "?")) else ".")
+    stop = "" if text.rstrip('"').endswith((".", "!", "?")) else "."
+    return text[:1].upper() + text[1:] + stop + '"' * bool(_OPEN_QUOTATION.search(text))
