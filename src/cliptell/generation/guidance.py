@@ -1,0 +1,50 @@
+"""Rewards a search of `d2-vl` for naming what the frames show, as far as the sentence can bear.
+
+The likeliest sentence is a short and safe one. But a plain reward for expected words stacks them
+up, as in "boat ship sailing", so a word is paid only where it is plausible and says something new.
+"""
+
+import numpy as np
+
+from cliptell.generation.continuation import Tokens, log_softmax
+from cliptell.generation.decoding import Floats, Ids
+from cliptell.storage.model_folder import Weights
+
+_PLAUSIBLE = 4.0
+"""How far a word's log-probability may lie under the likeliest token's."""
+_STACKED = 0.3
+"""The share of its reward that a word gets straight after another such word."""
+_UNRELATED, _SYNONYM, _SAME = 0.2, 0.55, 0.8
+"""Cosines between the hints of two words."""
+_REPEAT_PENALTY = 1.0
+
+
+class Guidance:
+    def __init__(self, weights: Weights, strength: float) -> None:
+        self._hinted = hinted = weights["words"].any(axis=1)
+        self._tokens = weights["tokens"][hinted].astype(np.int64)
+        self._columns = {token: column for column, token in enumerate(self._tokens.tolist())}
+        vectors = weights["words"][hinted]
+        self._meanings = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+        self._frequency = weights["frequency"][hinted]
+        self._rarity = strength * weights["rarity"][hinted]
+
+    def worth(self, matches: Floats) -> Floats:
+        """What each hinted word earns, from how well each token matches each clip.
+
+        The root gives a rare word that is only possible a chance against a likely, dull one.
+        """
+        return np.exp(log_softmax(matches[:, self._hinted] + self._frequency) / 2) * self._rarity
+
+    def reward(self, worth: Floats, step: Floats, clips: Ids, written: list[Tokens]) -> Floats:
+        scores = step.copy()
+        for row, clip, tokens in zip(scores, clips, written, strict=True):
+            if not tokens:  # a sentence that opens with its best word reads like a list of tags
+                continue
+            plausible = np.flatnonzero(row[self._tokens] > row.max() - _PLAUSIBLE)
+            said = [self._columns[token] for token in tokens if token in self._columns]
+            alike = self._meanings[plausible] @ self._meanings[said].T
+            new = np.clip((_SYNONYM - alike) / (_SYNONYM - _UNRELATED), 0, 1).prod(axis=1)
+            pay = worth[clip, plausible] * new * (_STACKED if tokens[-1] in self._columns else 1)
+            row[self._tokens[plausible]] += pay - _REPEAT_PENALTY * (alike > _SAME).any(axis=1)
+        return scores
