@@ -3,7 +3,8 @@
     python benchmarks/calibrate.py [MODEL...]
 
 It reads MSR-VTT's training split, and rewrites the package's calibration file for each model.
-Raise `RECIPE` in the runtime's vision.py or decoder.py if a file changes.
+SmolVLM2's was made with `--samples 16`. If a file changes, raise `RECIPE` in the module of
+`cliptell.onnx` that reads it.
 """
 
 import argparse

@@ -98,7 +98,7 @@ def test_a_missing_tensor_is_named_and_nothing_is_cached(folder, cache, name):
     tensors = load_file(folder / "model.safetensors")
     del tensors[f"vision_model.{name}"]
     save_file(tensors, folder / "model.safetensors")
-    with pytest.raises(InputError, match=f"lacks the tensor vision_model.{name}"):
+    with pytest.raises(InputError, match=f"the tensor vision_model.{name} is missing"):
         load_frame_encoder(str(folder), None)
     assert not list(cache.rglob("*.weights"))
 

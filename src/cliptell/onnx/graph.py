@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     import onnx
 
 _OPSETS = {"": 21, "com.microsoft": 1}
+_UNLISTED = {"SimplifiedLayerNormalization"}
+"""ONNX Runtime's own operators that it keeps in the standard domain."""
 _IR_VERSION = 10
 _PAGE = 4096
 
@@ -124,7 +126,8 @@ class Graph:
             for each in inputs
         ]
         results = [next(self._names) for _ in range(outputs)]
-        domain = "" if self._onnx.defs.has(operator) else "com.microsoft"
+        standard = self._onnx.defs.has(operator) or operator in _UNLISTED
+        domain = "" if standard else "com.microsoft"
         self._proto.node.append(
             self._onnx.helper.make_node(operator, names, results, domain=domain, **attributes)
         )

@@ -1,4 +1,4 @@
-"""Matrix products in 8-bit integers, with the same result on every CPU."""
+"""Matrix products in 8-bit integers that cannot saturate, with or without VNNI."""
 
 from typing import Literal
 
@@ -34,7 +34,7 @@ def quantise(weight: Floats) -> tuple[NDArray[np.int8], Floats]:
     return np.rint(weight / scale).astype(np.int8), scale
 
 
-def product(x: Value, weight: Floats, bias: Floats, scales: Scales) -> Value:
+def product(x: Value, weight: Floats, bias: Floats | None, scales: Scales) -> Value:
     """`x @ weight + bias`, for (rows, inputs) `x`."""
     g = x.graph
     integers, scale = quantise(weight)
@@ -48,4 +48,5 @@ def product(x: Value, weight: Floats, bias: Floats, scales: Scales) -> Value:
         step = g.Max(g.ReduceMax(g.Abs(x), [-1]) / 127.0, 1e-20)
     steps = step.reshape(-1)
     rounded = g.QuantizeLinear(x, steps, g.Expand(np.uint8(zero), g.Shape(steps)), axis=0)
-    return g.MatMulIntegerToFloat(rounded, integers, 1.0, scale, np.uint8(zero)) * step + bias
+    y = g.MatMulIntegerToFloat(rounded, integers, 1.0, scale, np.uint8(zero)) * step
+    return y if bias is None else y + bias

@@ -90,17 +90,17 @@ class Block:
         )
 
     def project(self, x: Value) -> list[Value]:
-        """Queries, keys and values, each (tokens, heads, head width)."""
-        return self.qkv(self.attention_norm(x)).reshape(0, 3 * self.heads, -1).split(3, axis=1)
+        """Queries, keys and values, each (tokens, width)."""
+        return self.qkv(self.attention_norm(x)).split(3)
 
     def attend(self, q: Value, k: Value, v: Value, bias: Value | None = None) -> Value:
         """The heads' results side by side, (tokens, width). `bias` is added to the scores."""
         g = q.graph
         scale = (len(self.out.weight) / self.heads) ** -0.5
-        # transBatch reads each head in place, where a Transpose would copy it.
-        scores = g.FusedMatMul(q, k, transB=1, transBatchA=1, transBatchB=1, alpha=scale)
-        shares = g.Softmax(scores if bias is None else scores + bias)
-        return g.FusedMatMul(shares, v, transBatchB=1).transpose(1, 0, 2).reshape(0, -1)
+        # One head's scores fit in the CPU's cache; those of all the heads, in a key frame, do not.
+        heads = zip(*(x.split(self.heads) for x in (q, k, v)), strict=True)
+        attended = [g.Softmax(g.Gemm(q, k, bias, transB=1, alpha=scale)) @ v for q, k, v in heads]
+        return g.Concat(*attended, axis=1)
 
     def mlp(self, x: Value) -> Value:
         return self.down(ACTIVATIONS[self.activation](self.up(self.mlp_norm(x))))

@@ -17,14 +17,15 @@ def chequered(tokens: int) -> NDArray[np.int64]:
     return order
 
 
-def merge_tokens(x: Value, sizes: Value, tokens: int, count: int) -> tuple[Value, Value]:
+def merge_tokens(x: Value, sizes: Value, tokens: int, count: int) -> tuple[Value, Value, Value]:
     """Fold the `count` odd tokens that lose least by it into an even one each.
 
     The loss is Ward's: the squared error of giving all the patches behind two tokens their mean.
     For SigLIP it keeps far more than the paper's cosine of keys.
 
     `x` is (tokens, width), and `sizes` (tokens, 1) counts the patches behind each token. Returns
-    both, shorter. Token 0, a class token if there is one, stays first and alone.
+    both, shorter, and the new place of each old token. Token 0, a class token if there is one,
+    stays first and alone.
     """
     g = x.graph
 
@@ -45,4 +46,6 @@ def merge_tokens(x: Value, sizes: Value, tokens: int, count: int) -> tuple[Value
         return g.Gather(sums, staying)
 
     merged_sizes = pooled(sizes)
-    return pooled(x * sizes) / merged_sizes, merged_sizes
+    places = g.ScatterElements(np.arange(tokens), staying, np.arange(tokens - count))
+    places = g.ScatterElements(places, leaving, g.Gather(places, targets.reshape(-1)))
+    return pooled(x * sizes) / merged_sizes, merged_sizes, places

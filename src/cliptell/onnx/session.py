@@ -4,8 +4,9 @@ Whole frames or clips in parallel need no synchronisation between operators, and
 for one of them cannot depend on its companions or on the number of threads.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -22,10 +23,9 @@ class Session:
     """One graph, which any number of threads may call at once."""
 
     def __init__(self, path: Path) -> None:
-        import onnxruntime
-
-        onnxruntime.disable_telemetry_events()
+        onnxruntime = _runtime()
         options = onnxruntime.SessionOptions()
+        options.add_session_config_entry("session.use_env_allocators", "1")
         options.intra_op_num_threads = 1
         options.log_severity_level = 4  # failures are raised, and need not be printed too
         with _reported():
@@ -36,6 +36,42 @@ class Session:
     def __call__(self, **inputs: NDArray[Any]) -> dict[str, NDArray[Any]]:
         with _reported():
             return dict(zip(self.outputs, self._session.run(None, inputs), strict=True))
+
+    def in_place(self, buffers: Mapping[str, NDArray[Any]]) -> Callable[..., NDArray[Any]]:
+        """Calls that update each buffer, the input NAME and the output next.NAME, with no copy.
+
+        A call takes the other inputs and returns the graph's first output.
+        """
+        binding, first = self._session.io_binding(), next(iter(self.outputs))
+        binding.bind_output(first)
+        for name, array in buffers.items():
+            place = ("cpu", 0, array.dtype, array.shape, array.ctypes.data)
+            binding.bind_input(name, *place)
+            binding.bind_output(f"next.{name}", *place)
+
+        def call(_alive: object = buffers, **inputs: NDArray[Any]) -> NDArray[Any]:
+            with _reported():
+                for name, array in inputs.items():
+                    binding.bind_cpu_input(name, array)
+                binding.bind_output(first)  # again, since its shape may have changed
+                self._session.run_with_iobinding(binding)
+                return binding.get_outputs()[0].numpy().copy()
+
+        return call
+
+
+@cache
+def _runtime() -> Any:
+    """With one pool of working memory. Graphs take turns, so a pool for each would mostly idle."""
+    import onnxruntime as ort
+
+    ort.disable_telemetry_events()
+    cpu = ort.OrtMemoryInfo(
+        "Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT
+    )
+    with suppress(RuntimeError):  # the program has registered one already, which serves as well
+        ort.create_and_register_allocator(cpu, ort.OrtArenaCfg(0, -1, -1, -1))
+    return ort
 
 
 @contextmanager

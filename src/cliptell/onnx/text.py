@@ -55,9 +55,9 @@ class OnnxTextEncoder:
 
 
 def load_text_encoder(
-    name: str, revision: str | None, *, threads: int | None = None
+    name: str, revision: str | None, *, threads: int | None = None, quantised: bool = False
 ) -> OnnxTextEncoder:
-    """In float32: a search encodes one query, so there is no time worth saving."""
+    """In float32 by default: a search encodes one query, so there is no time worth saving."""
 
     def build(folder: Path) -> None:
         tower = Tower(name, revision, "text")
@@ -70,18 +70,20 @@ def load_text_encoder(
             raise InputError(tokenizer, f"is not a tokenizer: {error}") from error
         shutil.copyfile(tokenizer, folder / _TOKENIZER)
         logger.info("Preparing the text encoder of %s, once", name)
-        _write_graph(folder / _GRAPH, tower)
+        _write_graph(folder / _GRAPH, tower, quantised)
 
-    folder = cached("graphs", ["text", RECIPE, identify(name, revision)], build)
+    folder = cached(
+        "graphs", ["text", RECIPE, identify(name, revision), *["int8"] * quantised], build
+    )
     return OnnxTextEncoder(folder, threads)
 
 
-def _write_graph(path: Path, tower: Tower) -> None:
+def _write_graph(path: Path, tower: Tower, quantised: bool) -> None:
     positions = tower["embeddings.position_embedding.weight"]
     head = Linear.read(tower, "head")
     with Graph(path) as g:
         tokens = g.input("tokens", np.int64, len(positions))
         x = g.Gather(tower["embeddings.token_embedding.weight"], tokens) + positions
         for block in tower.blocks():
-            x = block(x)
+            x = (block.quantised("row") if quantised else block)(x)
         g.output(features=head(tower.norm("final_layer_norm")(x[-1:])).reshape(len(head.bias)))

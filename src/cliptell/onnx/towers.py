@@ -38,6 +38,7 @@ _SIGLIP = _Family("encoder.layers", _SIGLIP_BLOCK, "gelu_pytorch_tanh", 1e-6)
 _FAMILIES = {
     "siglip": _SIGLIP,
     "siglip_vision_model": _SIGLIP,
+    "smolvlm": _SIGLIP,
     "vit": _Family("encoder.layer", _VIT_BLOCK, "gelu", 1e-12),
     "dinov2": _Family("encoder.layer", _DINOV2_BLOCK, "gelu", 1e-6),
 }
@@ -103,7 +104,7 @@ class Tower:
     @cached_property
     def _prefix(self) -> str:
         """A checkpoint with a head, or with two towers, nests the one that we want."""
-        for prefix in (f"{self._side}_model.", f"{self.kind}."):
+        for prefix in (f"{self._side}_model.", f"model.{self._side}_model.", f"{self.kind}."):
             if f"{prefix}{self._family.layers}.0.{self._family.block[0]}.weight" in self._tensors:
                 return prefix
         return ""

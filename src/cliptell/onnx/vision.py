@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -72,7 +72,7 @@ def load_frame_encoder(
             x, tokens = embed_patches(g, tower, size)
             blocks = tower.blocks()
             blocks = in_int8(blocks, version, "tensor") if quantised else blocks
-            x, sizes = _encode(x, tokens, blocks, merge)
+            x, sizes, _ = encode_patches(x, tokens, blocks, lambda left: merge)
             if tower.has_class_token:
                 features = tower.norm("layernorm")(x[:1])
             else:
@@ -115,21 +115,27 @@ def embed_patches(g: Graph, tower: Tower, size: int | None) -> tuple[Value, int]
     return g.Concat(first, x + table, axis=0), grid * grid + 1
 
 
-def _encode(x: Value, tokens: int, blocks: Iterator[Block], merge: int) -> tuple[Value, Value]:
-    """The last hidden state, and the (tokens, 1) patches behind each of its tokens."""
+def encode_patches(
+    x: Value, tokens: int, blocks: Iterator[Block], merge: Callable[[int], int]
+) -> tuple[Value, Value, Value]:
+    """Run the blocks, each of which merges away `merge(tokens)` of the tokens that are left.
+
+    Returns the last hidden state, the (tokens, 1) patches behind each of its tokens, and the
+    token that each patch is now part of.
+    """
     g = x.graph
     sizes, emphasis = g.constant(np.ones((tokens, 1))), None
-    if merge:
-        x = g.Gather(x, chequered(tokens))
+    order = chequered(tokens) if merge(tokens) else np.arange(tokens)
+    x, owners = g.Gather(x, order), g.constant(np.argsort(order))
     for block in blocks:
         q, k, v = block.project(x)
         x = x + block.out(block.attend(q, k, v, emphasis))
-        if count := min(merge, (tokens - 1) // 2):
-            x, sizes = merge_tokens(x, sizes, tokens, count)
-            tokens -= count
+        if count := min(merge(tokens), (tokens - 1) // 2):
+            x, sizes, places = merge_tokens(x, sizes, tokens, count)
+            tokens, owners = tokens - count, g.Gather(places, owners)
             emphasis = g.Log(sizes).reshape(-1)  # a token draws attention for all of its patches
         x = x + block.mlp(x)
-    return x, sizes
+    return x, sizes, owners
 
 
 def _pool_by_attention(x: Value, sizes: Value, tower: Tower) -> Value:

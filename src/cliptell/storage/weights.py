@@ -24,6 +24,9 @@ SHA256 = {
     PINNED["distilbert/distilgpt2"]: (
         "e1ff18884359fe8beb795a5f414feb85a6ce3d929ad019c0d958c039d2b94a1b"
     ),
+    PINNED["HuggingFaceTB/SmolVLM2-256M-Video-Instruct"]: (
+        "dcc8f4c00d30d70bb3028a1bfc373e1b1972e25919f8788183cae4ae72431ce2"
+    ),
     PINNED["openai-community/gpt2"]: (
         "248dfc3911869ec493c76e65bf2fcf7f615828b0254c12b473182f0f81d3a707"
     ),
