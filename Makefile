@@ -1,4 +1,4 @@
-# Each target sets up what it needs. `make caption VIDEO=clip.mp4` uses the plain install;
+# Each target sets up what it needs. `make caption [VIDEO=clip.mp4]` uses the plain install;
 # the others use a second environment with every extra.
 
 PYTHON ?= python3
@@ -11,8 +11,7 @@ MSRVTT = $(DATA)/msrvtt/train_val_videodatainfo.json.gz
 .PHONY: caption test lint clean
 
 caption: .venv/.ready
-	@test -n "$$VIDEO" || { echo "usage: make caption VIDEO=clip.mp4" >&2; exit 2; }
-	@.venv/bin/cliptell caption $(ARGS) -- "$$VIDEO"
+	@.venv/bin/cliptell caption $(ARGS) -- "$${VIDEO:-samples/cat.mp4}"
 
 test: .venv-dev/.ready
 	OMP_NUM_THREADS=1 .venv-dev/bin/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile $(ARGS)
@@ -22,6 +21,13 @@ lint: .venv-dev/.ready
 	.venv-dev/bin/ruff format --check .
 	.venv-dev/bin/lint-imports --no-cache
 	.venv-dev/bin/mypy
+
+bundled-d2-vl: .venv-dev/.ready
+	.venv-dev/bin/python scripts/d2_vl_data.py $(DATA) $(RUNS)/data
+	.venv-dev/bin/cliptell train $(RUNS)/data/dataset.jsonl --preset d2-vl --out $(RUNS)/d2-vl --resume \
+		--videos $(RUNS)/data/media --features $(RUNS)/data/features.safetensors \
+		--text $(MSRVTT) --text $(DATA)/text/vatex_validation.json.gz --set data.max_clips=1200
+	cp $(RUNS)/d2-vl/*.json $(RUNS)/d2-vl/*.safetensors src/cliptell/bundled/d2-vl/
 
 # make bundled-d2, make bundled-vadd
 bundled-%: .venv-dev/.ready

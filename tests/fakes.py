@@ -63,7 +63,9 @@ class FakeTextEncoder:
 
 def load_fake(options):
     """Stands in for `load_describer`."""
-    return FakeDescriber(options.model, f"{options.model}/{options.profile}/{options.beam}")
+    return FakeDescriber(
+        options.model_name, f"{options.model_name}/{options.profile}/{options.beam}"
+    )
 
 
 def write_colours(path, *colours, seconds=1, rate=5):

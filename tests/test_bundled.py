@@ -5,6 +5,7 @@ import random
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -30,13 +31,13 @@ def features(shared):
     return FeatureFile(shared / "data/msrvtt/siglip_features.safetensors")
 
 
-@pytest.mark.parametrize(("name", "megabytes"), [("d2", 40), ("vadd", 20)])
+@pytest.mark.parametrize(("name", "megabytes"), [("d2-vl", 30), ("d2", 40), ("vadd", 20)])
 def test_a_bundled_model_is_small_whole_and_pinned(name, megabytes):
     bundle = load_bundle(BUNDLED / name)
     assert sum(file.stat().st_size for file in bundle.folder.iterdir()) <= megabytes * 1e6
     assert bundle.config.architecture == name
     assert bundle.config.uses_syntax == (name == "d2")
-    for network in (bundle.config.encoder, bundle.config.syntax):
+    for network in (bundle.config.encoder, bundle.config.syntax, bundle.config.prior):
         assert re.fullmatch("[0-9a-f]{40}", network.source[1])
     assert "research" in (bundle.folder / "README.md").read_text(encoding="utf-8")
 
@@ -49,6 +50,19 @@ def test_it_says_what_is_in_real_clips(captioner, shared):
         assert SENTENCE.fullmatch(result.caption)
         assert subject in result.caption
         assert 0 < result.segments[0].confidence < 1
+
+
+@pytest.mark.hub
+def test_the_default_model_writes_a_sentence_or_a_paragraph_of_the_sample():
+    sample = Path(__file__).parents[1] / "samples/cat.mp4"
+    with Captioner.from_pretrained() as captioner:
+        short = captioner.caption(sample)
+    assert short.model == "d2-vl"
+    assert "cat" in short.caption and short.caption.count(".") == 1
+    assert short.segments[0].confidence > 0.5
+    with Captioner.from_pretrained(detail="long", frames=2) as captioner:
+        long = captioner.caption(sample).caption
+    assert "cat" in long and long.count(".") > 1
 
 
 @pytest.mark.hub

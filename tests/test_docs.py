@@ -78,8 +78,8 @@ def test_the_guide_trains_on_another_models_rows(tmp_path):
     write_video(tmp_path / "archive/new.mp4", scene(9, 1))
     label, teach, caption = commands(blocks("your-own-footage.md", "sh")[1])
 
-    # The bundled model stands in for the vision-language model, which has tests of its own.
-    run([*label[: label.index("--model")], *label[label.index("--output") :]], tmp_path)
+    # The small model stands in for the default, which has tests of its own.
+    run([*label, "--profile", "fast"], tmp_path)
     run([*teach, "--epochs", "1"], tmp_path)
     run(caption, tmp_path)
     row = json.loads((tmp_path / "results.jsonl").read_text())

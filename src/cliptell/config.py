@@ -16,8 +16,12 @@ PINNED = {
     "google/siglip-base-patch16-224": "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
     "distilbert/distilgpt2": "2290a62682d06624634c1f46a6ad5be0f47f38aa",
     "openai-community/gpt2": "607a30d783dfa663caf39e06633721c8d4cfcd7e",
+    "HuggingFaceTB/SmolVLM2-256M-Video-Instruct": "9cda5c165b28c68a52e9bb542d2b89f0f6963709",
 }
 """The revisions meant where a configuration names none."""
+
+HINT_KNEE = 1.5
+"""In `d2-vl`, a word that matches the clip by more standard deviations gets a second gate."""
 
 
 class Section(BaseModel):
@@ -106,6 +110,19 @@ class VaddConfig(Section):
     """The paper's γ."""
 
 
+class PriorConfig(Pretrained):
+    """The vision-language model that `d2-vl` steers, and how hard."""
+
+    name: str = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"
+    size: Annotated[int, Field(ge=16, le=1024)] = 512
+    """The side of the key frame."""
+    question: str = "Provide a one-sentence caption for the provided image."
+    strength: Annotated[float, Field(ge=0, le=4)] = 1.0
+    """Scales the residual logits; 0 leaves the prior alone."""
+    hint_strength: Annotated[float, Field(ge=0, le=8)] = 1.0
+    """Scales the concept hints among them again."""
+
+
 class Profile(Section):
     """One trade of quality against speed."""
 
@@ -114,18 +131,22 @@ class Profile(Section):
     beam: Annotated[int, Field(ge=1, le=64)] = 5
     merge: Annotated[int, Field(ge=0)] = 0
     """Patch tokens that the ONNX runtime's encoder drops by merging; 0 keeps them all."""
+    key_merge: Annotated[float, Field(ge=0, lt=0.5)] = 0.0
+    """For `d2-vl`, the share of its tokens that each block of the key frame's encoder merges."""
     length_reward: float = 0.0
     """Added to a hypothesis's log-probability for each token."""
     samples: Annotated[int, Field(ge=0, le=256)] = 0
     """Samples whose consensus chooses among the beam; 0 takes its first, as the papers do."""
     specificity: Annotated[float, Field(ge=0)] = 0.0
-    """How much that choice favours naming what is rare and likely over plain agreement."""
+    """How much that choice favours naming what is rare and likely over plain agreement.
+    For `d2-vl`, the weight of a sentence's cosine to the frames against its score."""
     fluency: Annotated[float, Field(ge=0)] = 0.0
     """How much it favours a sentence that reads well: likely to GPT-2, or else to the decoder."""
     forecast_share: Share = 0.0
     """The forecaster's say, against the samples', in which words are expected."""
     guidance: Annotated[tuple[Annotated[float, Field(ge=0)], ...], Field(max_length=8)] = ()
-    """With samples, a beam search for each: how hard it is pulled towards the expected words."""
+    """With samples, a beam search for each: how hard it is pulled towards the expected words.
+    `d2-vl` has one search, and takes the first."""
 
 
 @dataclass(frozen=True)
@@ -142,7 +163,7 @@ class Family:
     describer: str = "cliptell.describers.trained:TrainedDescriber"
     trainer: str = "cliptell.training.run:train"
     subwords: bool = False
-    """Whether its tokens are GPT-2's pieces of words, rather than whole words."""
+    """Whether its tokens are a language model's pieces of words, rather than whole words."""
     loss_per: Literal["token", "caption"] = "token"
     """What its cross-entropy is an average over."""
 
@@ -155,6 +176,13 @@ FAMILIES = {
     "vadd": Family(
         "VADD", "vadd", "cliptell.models.vadd:Vadd", "cliptell.onnx.vadd:Vadd", loss_per="caption"
     ),
+    "d2-vl": Family(
+        "D²-VL",
+        "prior",
+        describer="cliptell.describers.steered:SteeredDescriber",
+        trainer="cliptell.training.steering.trainer:train",
+        subwords=True,
+    ),
 }
 
 
@@ -166,6 +194,7 @@ class ModelConfig(Section):
     syntax: SyntaxConfig = SyntaxConfig()
     d2: D2Config = D2Config()
     vadd: VaddConfig = VaddConfig()
+    prior: PriorConfig = PriorConfig()
     hint_width: Annotated[int, Field(ge=0, le=4096)] = 0
     """Dimensions kept of the word vectors behind concept hints; 0 turns hints off."""
     forecast_width: Annotated[int, Field(ge=0, le=4096)] = 0
@@ -201,6 +230,10 @@ class ModelConfig(Section):
     @property
     def uses_syntax(self) -> bool:
         return self.has("syntax_aware")
+
+    @property
+    def uses_prior(self) -> bool:
+        return self.family.section == "prior"
 
     @property
     def forecasts(self) -> bool:

@@ -21,7 +21,9 @@ class SlowDescriber(FakeDescriber):
 
 
 def load_slow(options):
-    return SlowDescriber(options.model, f"{options.model}/{options.profile}/{options.beam}")
+    return SlowDescriber(
+        options.model_name, f"{options.model_name}/{options.profile}/{options.beam}"
+    )
 
 
 def start(*arguments, **options):

@@ -40,7 +40,7 @@ class Witness(FakeDescriber):
 def load_witness(options):
     assert options.device == "cpu"
     Path(f"marks/load-{os.getpid()}-{uuid.uuid4().hex}").touch()
-    return Witness(options.model, load_fake(options).fingerprint)
+    return Witness(options.model_name, load_fake(options).fingerprint)
 
 
 def test_the_private_parts_of_ray_that_are_patched_are_still_there():
@@ -71,7 +71,8 @@ def test_two_workers_survive_a_kill_and_equal_a_local_run(cliptell, archive, mon
     caption = cluster.RayEngine.caption
 
     def watched(engine, files):
-        yield from caption(engine, files)
+        results = caption(engine, files)
+        yield next(results)
         family = psutil.Process().children(recursive=True)
         seen["commands"] = " ".join(" ".join(p.cmdline()) for p in family if p.status() != "zombie")
         seen["hosts"] = {
@@ -79,6 +80,7 @@ def test_two_workers_survive_a_kill_and_equal_a_local_run(cliptell, archive, mon
             for connection in psutil.net_connections("tcp")
             if connection.status == "LISTEN" and connection.pid in {p.pid for p in family}
         }
+        yield from results
 
     monkeypatch.setattr(cluster.RayEngine, "caption", watched)
     monkeypatch.setattr(loading, "load_describer", load_witness)

@@ -40,7 +40,7 @@ def test_a_row_has_exactly_the_promised_keys(cliptell, archive):
         "duration": 1.0,
         "caption": "A red scene.",
         "segments": [{"start": 0.0, "end": 1.0, "text": "A red scene.", "confidence": 0.75}],
-        "model": "d2",
+        "model": "d2-vl",
         "warnings": [],
         "error": None,
     }

@@ -167,7 +167,7 @@ def test_an_existing_output_is_kept_unless_told_otherwise(evaluate):
     [
         ("", 2, "--videos DIR or --features FILE"),
         ("--videos nowhere", 1, "nowhere: no such folder"),
-        ("--features refs.json", 1, "refs.json: not a whole safetensors"),
+        ("--features refs.json", 1, "refs.json: is truncated, damaged"),
         ("--features features.safetensors", 2, "looks at frames"),
         ("--videos videos --report page.pdf", 2, "must end in .html"),
     ],

@@ -99,5 +99,5 @@ def test_every_preset_is_valid_and_a_table_has_one_width_and_length():
     for rows in TABLES.values():
         chosen = [recipes[row.preset] for row in rows]
         assert len({(r.d2.width, r.vadd.hidden, r.train.epochs, r.data) for r in chosen}) == 1
-    with pytest.raises(UsageError, match="choose from d2, vadd"):
+    with pytest.raises(UsageError, match="choose from d2-vl, d2, vadd"):
         preset("d3")

@@ -74,7 +74,8 @@ def test_bars_hide_no_cut_and_the_model_sees_inside_them(shots_of, colour, borde
     assert cuts(shots) == [2, 4]
     for clip in (shot.clip for shot in shots):
         expected = np.array(Image.fromarray(inside[round(4 * clip.times[0])]).resize((96, 96)), int)
-        assert np.abs(clip.frames[0] - expected).mean() < 6
+        # One line of a bar may stay, since it shares its colour samples with the picture.
+        assert np.abs(clip.frames[0] - expected).mean() < 10
 
 
 def test_a_flash_is_no_cut(shots_of):

@@ -125,7 +125,9 @@ def run(job: Job, options: ModelOptions, watcher: Watcher) -> Tally:
 
         if output and tally.resumable:
             stored = write_sidecar if sidecars else None
-            journal = Journal(output, format, job, options.model, lambda: engine().maker, stored)
+            journal = Journal(
+                output, format, job, options.model_name, lambda: engine().maker, stored
+            )
             tally.plan = stack.enter_context(closing(journal)).plan
             journal.resume(files, sidecars.recognise if sidecars else None)
             for failure in tally.plan.failures:

@@ -212,7 +212,7 @@ def caption(
         workers=workers,
         timeout=timeout,
     )
-    with closing(Reporter(job, options.model)) as reporter:
+    with closing(Reporter(job, options.model_name)) as reporter:
         tally = run(job, options, reporter)
     reporter.summarise(tally)
     if tally.failed or tally.plan.failures or tally.faults:

@@ -30,7 +30,7 @@ def explain(
 
     if output and (output.suffix.lower() != ".png" or output.resolve() == video.resolve()):
         raise UsageError(f"{output}: --output must be a .png file other than the input")
-    if find_bundle(options.model) is None:
+    if find_bundle(options.model_name) is None:
         raise UsageError(f"{options.model} is not a cliptell model, so it shows no attention")
     with Captioner(load_describer(options)) as captioner:
         result = captioner.caption(video, explain=True)

@@ -15,14 +15,19 @@ from cliptell.describers.options import CHOICES, LIMITS, ModelOptions
 Command = Callable[..., None]
 
 _FLAGS = {
-    "model": ("NAME|DIR|HUB_ID", "d2, vadd, a trained model's folder, or a Hub id."),
+    "model": (
+        "NAME|DIR|HUB_ID",
+        "d2-vl, the small d2 or vadd, a trained model's folder, or a Hub id. "
+        "auto is d2-vl, or d2 with --profile fast.",
+    ),
+    "detail": (None, "A sentence, or a paragraph that follows the clip from start to end."),
     "profile": (None, "Trade some quality for speed."),
     "runtime": (None, "The library that runs it."),
     "device": (None, "Where it runs."),
     "beam": ("N", "Beam width, in place of the profile's."),
     "frames": ("N", "Frames a clip, in place of the profile's."),
     "threads": ("N", "CPU threads; by default all that are available."),
-    "prompt": ("TEXT", "What to ask a vision-language model."),
+    "prompt": ("TEXT", "What to ask about each clip, in place of a caption."),
     "endpoint": (
         "URL",
         "Send frames to this OpenAI-compatible server; --model is its name there.",

@@ -36,7 +36,8 @@ def train(
     preset: Annotated[
         str | None,
         Option(
-            metavar="NAME", help="d2 (the default), vadd, d2-paper, vadd-paper, or an ablation."
+            metavar="NAME",
+            help="d2 (the default), d2-vl, vadd, d2-paper, vadd-paper, or an ablation.",
         ),
     ] = None,
     start_from: Annotated[

@@ -1,31 +1,56 @@
 """From the name of a model to something that describes clips."""
 
+import logging
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from cliptell.describers.frames import sampling_for
-from cliptell.describers.options import ModelOptions
+from cliptell.describers.key_frames import sampling_with_key_frame
+from cliptell.describers.options import DEFAULT_MODEL, SMALL_MODEL, ModelOptions
 from cliptell.describers.protocols import Describer
 from cliptell.describers.trained import choose_profile
 from cliptell.errors import CliptellError, InputError, UsageError
 from cliptell.storage import hub, model_folder
 from cliptell.video.clip import Sampling
 
-BUNDLED_MODELS = ("d2", "vadd")
+logger = logging.getLogger(__name__)
+
+BUNDLED_MODELS = (DEFAULT_MODEL, SMALL_MODEL, "vadd")
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 
 def load_describer(options: ModelOptions, *, from_video: bool = True) -> Describer:
     """With `from_video` off, a cliptell model is loaded without its frame encoder."""
+    chosen, small = (replace(options, model=name) for name in (options.model_name, SMALL_MODEL))
+    if chosen in (options, small) or options.needs_prior:
+        return _load(chosen, from_video)
+    if not from_video:
+        return _load(small, from_video)
+    try:
+        return _load(chosen, from_video)
+    except hub.DownloadError as error:
+        try:  # after an upgrade, a machine with no network has only the small model's weights
+            describer = _load(small, from_video)
+        except hub.DownloadError:
+            raise error from None
+    logger.warning("%s could not be downloaded, so the small %s is used", chosen.model, small.model)
+    return describer
+
+
+def _load(options: ModelOptions, from_video: bool) -> Describer:
     folder = None if options.endpoint else find_bundle(options.model)
     if folder is None:
         from cliptell.describers.vlm import load_vlm
 
         return load_vlm(options)
-    if options.prompt is not None:
-        raise UsageError(f"--prompt is for vision-language models, and {options.model} is not one")
     bundle = model_folder.load_bundle(folder)
+    if options.needs_prior and not bundle.config.uses_prior:
+        flag = "--detail long" if options.prompt is None else "--prompt"
+        raise UsageError(
+            f"{flag} is for {DEFAULT_MODEL} and vision-language models, not for {options.model}"
+        )
     return bundle.config.family.load("describer")(bundle, options, from_video=from_video)
 
 
@@ -39,9 +64,11 @@ def load_trained(model: str) -> model_folder.Bundle:
 def expected_sampling(options: ModelOptions) -> Sampling | None:
     """The frames that a local cliptell model will ask for, so that decoding can start early."""
     try:
-        if options.endpoint or (folder := _local_folder(options.model)) is None:
+        if options.endpoint or (folder := _local_folder(options.model_name)) is None:
             return None
         config = model_folder.read_manifest(folder).model
+        if config.uses_prior:
+            return sampling_with_key_frame(config, options)
         return sampling_for(config.encoder, choose_profile(config, options).frames or 1)
     except CliptellError:
         return None  # loading the model will say what is wrong

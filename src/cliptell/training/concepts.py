@@ -15,6 +15,7 @@ from torch.nn import functional as F
 from cliptell.annotations import Example
 from cliptell.config import EncoderConfig
 from cliptell.errors import InputError
+from cliptell.models.d2_vl import Steering
 from cliptell.models.hints import ConceptHints
 from cliptell.storage.cache import cache_dir
 from cliptell.storage.features import Features
@@ -54,9 +55,11 @@ def choose_concepts(examples: Sequence[Example], known: Sequence[str]) -> list[s
     return sorted(words, key=lambda word: (-agreed[word], word))[:_MOST_CONCEPTS]
 
 
-def embed_words(words: list[str], encoder: EncoderConfig, track: Track) -> Concepts:
+def embed_words(
+    words: list[str], encoder: EncoderConfig, track: Track, *, quantised: bool = False
+) -> Concepts:
     """A word costs about as much as half a frame, so each is embedded once and cached."""
-    tower = json.dumps([encoder.name, identify(*encoder.source)])
+    tower = json.dumps([encoder.name, identify(*encoder.source), *["int8"] * quantised])
     path = cache_dir() / "words-1.sqlite"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -68,7 +71,7 @@ def embed_words(words: list[str], encoder: EncoderConfig, track: Track) -> Conce
             if missing := [word for word in words if word not in known]:
                 from cliptell.onnx.text import load_text_encoder
 
-                text_encoder = load_text_encoder(*encoder.source)
+                text_encoder = load_text_encoder(*encoder.source, quantised=quantised)
                 for first in track(range(0, len(missing), 16), "Embedding words"):
                     batch = missing[first : first + 16]
                     fresh = dict(zip(batch, map(bytes, text_encoder.embed(batch)), strict=True))
@@ -82,7 +85,7 @@ def embed_words(words: list[str], encoder: EncoderConfig, track: Track) -> Conce
     return Concepts(words, F.normalize(torch.from_numpy(vectors), dim=-1))
 
 
-def fit_hints(hints: ConceptHints, concepts: Concepts, clips: Tensor) -> None:
+def fit_hints(hints: ConceptHints | Steering, concepts: Concepts, clips: Tensor) -> None:
     """Choose the hints' basis. `clips` holds the centred mean frame of each.
 
     A few broad directions (cartoon or film, food or not) hold most of the variance, and would

@@ -83,6 +83,29 @@ _LAPTOP: Settings = {
     "scst": {"epochs": 0, "learning_rate": 5e-5, "clips_per_batch": 32},
 }
 
+_D2_VL: Settings = {
+    "architecture": "d2-vl",
+    "encoder": {"frames": 6},
+    "text": {"max_words": 24},
+    "d2": {"width": 192, "heads": 4, "feedforward": 384, "temporal_layers": 1, "dropout": 0.2},
+    "prior": {"strength": 0.3, "hint_strength": 2.0},
+    "hint_width": 512,
+    "best": {"frames": 4, "beam": 4, "key_merge": 0.1, "guidance": (3.5,), "specificity": 100},
+    "fast": {"frames": 3, "beam": 2, "merge": 8, "key_merge": 0.14, "guidance": (3.5,)},
+    "data": {"vary_frames": True, "own_captions": True},
+    "forecast": {"epochs": 7, "learning_rate": 5e-4},
+    "train": {
+        "epochs": 3,
+        "learning_rate": 1e-3,
+        "schedule": "linear",
+        "warmup_steps": 20,
+        "clips_per_batch": 8,
+        "captions_per_clip": 5,
+        "weight_decay": 0.1,
+    },
+    "scst": {"epochs": 0},
+}
+
 _FINE_TUNING: Settings = {
     "data": {"caption_share": 1.0},
     "language": {"epochs": 0},
@@ -98,6 +121,11 @@ _FINE_TUNING: Settings = {
     },
     "forecast": {"learning_rate": 1e-3, "clips_per_batch": 64},
     "scst": {"epochs": 0},
+}
+
+_FINE_TUNING_D2_VL: Settings = {
+    "data": {"own_captions": False, "max_clips": "none"},
+    "train": {"learning_rate": 2e-3, "warmup_steps": 5, "min_epoch_steps": 50},
 }
 
 # The papers' methods at a laptop's width: none of our additions, and trained until they settle.
@@ -160,6 +188,7 @@ _ABLATIONS: dict[str, Settings] = {
 }
 
 PRESETS: dict[str, Settings] = {
+    "d2-vl": _D2_VL,
     "d2": _LAPTOP,
     "vadd": _combined(
         _LAPTOP,
@@ -187,5 +216,6 @@ def ablation(name: str, *, paper: bool = False) -> Recipe:
 
 def fine_tuning(model: ModelConfig) -> Recipe:
     """The recipe that teaches an existing model a little more."""
-    recipe = preset(model.architecture).changed(_FINE_TUNING)
+    changes = _FINE_TUNING_D2_VL if model.uses_prior else _FINE_TUNING
+    recipe = preset(model.architecture).changed(changes)
     return recipe.model_copy(update=dict(model)).changed({"text.min_count": 1})

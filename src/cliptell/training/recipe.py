@@ -37,6 +37,10 @@ class DataConfig(Section):
     """Noise on the features that stand in for absent video, as a share of their real error."""
     group_by_length: bool = False
     """Batch captions of like length, which saves about half the arithmetic."""
+    max_clips: Annotated[int, Field(ge=1)] | None = None
+    """For `d2-vl`: the prior reads this many, at about a second each. The hints learn from all."""
+    own_captions: bool = False
+    """For `d2-vl`: the last caption that is learned of a still is the prior's own."""
 
 
 class LanguageConfig(Section):

@@ -69,7 +69,7 @@ def train(
 ) -> Summary | None:
     """Returns None in all processes but the first."""
     if parent:
-        _check_fits(recipe, parent)
+        check_fits(recipe, parent)
     accelerator = join_processes(device, recipe.train.mixed_precision)
     if not accelerator.is_main_process:
         logging.getLogger("cliptell").setLevel(logging.ERROR)
@@ -166,9 +166,12 @@ def _check(
     )
 
 
-def _check_fits(recipe: Recipe, parent: Bundle) -> None:
+def check_fits(recipe: Recipe, parent: Bundle) -> None:
     ours, theirs = flatten(recipe.model.model_dump()), flatten(parent.config.model_dump())
-    free = ("best.", "fast.", "text.min_count", "text.vocabulary_limit", "vadd.teacher_share")
+    free = (
+        *("best.", "fast.", "text.min_count", "text.vocabulary_limit", "vadd.teacher_share"),
+        *("prior.strength", "prior.hint_strength"),
+    )
     for key, value in ours.items():
         if value != theirs.get(key) and not key.startswith(free) and not key.endswith("dropout"):
             raise UsageError(f"{key} cannot be changed in fine-tuning")

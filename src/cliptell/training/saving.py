@@ -136,8 +136,8 @@ The terms of that data, and of any model that it started from, apply to it too.
 
 ## Where it fails
 
-It hears no sound and reads little text. It can only use the words of its training captions, shares
-their biases, and on footage unlike theirs it writes fluent sentences that may be wrong.
+It hears no sound and reads little text. It takes its words from its training captions, shares their
+biases, and on footage unlike theirs it writes fluent sentences that may be wrong.
 """
 
 

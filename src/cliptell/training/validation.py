@@ -37,6 +37,13 @@ class Outcome:
     scores: dict[str, float]
 
 
+def cider_for(examples: Sequence[Example], training: Sequence[Example]) -> CiderD:
+    corpus = None
+    if len(examples) < _ENOUGH_FOR_IDF:  # too few to tell rare words from common ones
+        corpus = {str(n): e.captions for n, e in enumerate([*examples, *training[:3000]])}
+    return CiderD({example.id: example.captions for example in examples}, corpus)
+
+
 class Validator:
     def __init__(
         self,
@@ -49,10 +56,7 @@ class Validator:
         self._examples, self._footage = examples, footage
         self._config, self._accelerator = config, accelerator
         self._references = {example.id: example.captions for example in examples}
-        corpus = None
-        if len(examples) < _ENOUGH_FOR_IDF:  # too few to tell rare words from common ones
-            corpus = {str(n): e.captions for n, e in enumerate([*examples, *training[:3000]])}
-        self._cider = CiderD(self._references, corpus)
+        self._cider = cider_for(examples, training)
 
     def run(self, network: Network, vocabulary: Vocabulary, profile: Profile) -> Outcome:
         network.eval()

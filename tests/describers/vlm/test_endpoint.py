@@ -271,7 +271,7 @@ def test_openais_key_is_for_openai_only(server, monkeypatch):
     [
         ({"endpoint": "nonsense"}, "must be a URL"),
         ({"endpoint": "http://me:secret@127.0.0.1"}, "not in its URL"),
-        ({"model": "d2"}, "needs --model"),
+        ({"model": "auto"}, "needs --model"),
         ({"beam": 3}, "no beam search"),
         ({"prompt": " "}, "prompt is empty"),
     ],

@@ -1,23 +1,17 @@
 import json
 import shutil
 from dataclasses import replace
-from types import SimpleNamespace
 
-import numpy as np
 import pytest
 import torch
 import transformers
-from PIL import Image, ImageDraw
 from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer, models, pre_tokenizers
-from transformers.models.smolvlm import processing_smolvlm
 
 from cliptell.describers.options import ModelOptions
 from cliptell.describers.vlm import load_vlm
 from cliptell.describers.vlm.local import LocalDescriber
-from cliptell.describers.vlm.smolvlm import SmolVlmInputs, in_words
 from cliptell.errors import InputError, UsageError
-from cliptell.video.clip import Clip, Sampling
 from tests.describers.vlm.clips import make_clip
 
 TEXT = {
@@ -53,20 +47,6 @@ def tiny_tokenizer():
 
 
 @pytest.fixture(scope="module")
-def smolvlm(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("smolvlm")
-    torch.manual_seed(0)
-    config = transformers.SmolVLMConfig(
-        text_config=TEXT, vision_config=VISION, image_token_id=0, pad_token_id=3, scale_factor=2
-    )
-    transformers.SmolVLMForConditionalGeneration(config).save_pretrained(folder)
-    tiny_tokenizer().save_pretrained(folder)
-    settings = {"video_sampling": {"fps": 2, "max_frames": 6}}
-    (folder / "preprocessor_config.json").write_text(json.dumps(settings))
-    return folder
-
-
-@pytest.fixture(scope="module")
 def llava(tmp_path_factory):
     folder = tmp_path_factory.mktemp("llava")
     torch.manual_seed(0)
@@ -89,9 +69,8 @@ def options(model, **others):
     return ModelOptions(str(model), device="cpu", threads=torch.get_num_threads(), **others)
 
 
-@pytest.mark.parametrize("kind", ["smolvlm", "llava"])
-def test_a_model_looks_and_a_caption_does_not_depend_on_its_batch(request, kind):
-    describer = LocalDescriber(options(request.getfixturevalue(kind)), max_tokens=8)
+def test_a_model_looks_and_a_caption_does_not_depend_on_its_batch(llava):
+    describer = LocalDescriber(options(llava), max_tokens=8)
     first = make_clip()
     second = replace(first, frames=255 - first.frames)
     together = [said.text for said in describer.describe([first, second])]
@@ -100,62 +79,19 @@ def test_a_model_looks_and_a_caption_does_not_depend_on_its_batch(request, kind)
     assert describer.describe([second])[0].text == together[1]
 
 
-def test_sampling_is_the_models_own_unless_frames_are_given(smolvlm):
-    own, given = load_vlm(options(smolvlm)), load_vlm(options(smolvlm, frames=3))
-    assert own.sampling == Sampling(frames=6, size=32, keep_aspect=True, rate=2)
-    assert given.sampling == Sampling(frames=3, size=32, keep_aspect=True)
-    assert own.fingerprint != given.fingerprint
-
-
-def test_generation_sees_the_frames_once_and_then_one_token_a_step(smolvlm):
-    describer = LocalDescriber(options(smolvlm), max_tokens=4)
+def test_generation_sees_the_frames_once_and_then_one_token_a_step(llava):
+    describer = LocalDescriber(options(llava), max_tokens=4)
     model, lengths, looks = describer._model, [], []
-    model.generation_config.use_cache = model.config.use_cache = False  # as SmolVLM2 is published
+    model.generation_config.use_cache = model.config.use_cache = False  # as some are published
     model.get_input_embeddings().register_forward_hook(lambda *a: lengths.append(a[2].shape[1]))
-    model.model.vision_model.register_forward_hook(lambda *_: looks.append(1))
+    model.model.vision_tower.register_forward_hook(lambda *_: looks.append(1))
     describer.describe([make_clip()])
     assert [length for length in lengths if length > 1] == [max(lengths)]
     assert (len(looks), model.dtype) == (1, torch.float32)
 
 
-def test_smolvlm_is_shown_what_its_own_processor_would_show(smolvlm, monkeypatch):
-    inputs = SmolVlmInputs(smolvlm, transformers.AutoConfig.from_pretrained(smolvlm))
-    monkeypatch.setattr(processing_smolvlm, "num2words", {2: "two"}.get)
-    processor = SimpleNamespace(
-        image_seq_len=4,
-        image_token="<image>",
-        fake_image_token="<fake_token_around_image>",
-        global_image_token="<global-img>",
-    )
-    metadata = SimpleNamespace(fps=3, timestamps=[0.5, 61.9], duration=75.5)
-    video = processing_smolvlm.SmolVLMProcessor.replace_video_token(
-        processor, {"video_metadata": [metadata]}, 0
-    )
-    assert inputs.text([0.5, 61.9], 75.5, "Who?") == (
-        f"<|im_start|>User: {video}Who?<end_of_utterance>\nAssistant:"
-    )
-
-    image = Image.fromarray(np.random.default_rng(0).integers(0, 256, (24, 32, 3), np.uint8))
-    edge = {"longest_edge": 32}
-    theirs = transformers.SmolVLMImageProcessorPil(
-        size=edge, max_image_size=edge, do_image_splitting=False
-    )([image], return_tensors="pt")
-    ours = inputs([(0, image)], 1, "Who?")
-    torch.testing.assert_close(ours["pixel_values"], theirs["pixel_values"])
-
-
-def test_counts_in_words():
-    assert [in_words(number) for number in (1, 13, 40, 64, 101)] == [
-        "one",
-        "thirteen",
-        "forty",
-        "sixty-four",
-        "one hundred and one",
-    ]
-
-
-def test_more_frames_than_the_context_holds_fail_that_clip(smolvlm):
-    (said,) = load_vlm(options(smolvlm, frames=30)).describe([make_clip(range(30), end=30)])
+def test_more_frames_than_the_context_holds_fail_that_clip(llava):
+    (said,) = load_vlm(options(llava, frames=30)).describe([make_clip(range(30), end=30)])
     assert said.error.endswith("reads 200; lower --frames")
 
 
@@ -166,7 +102,7 @@ def edit_config(folder, **changes):
 
 def drop_a_tensor(folder):
     tensors = {k: v.clone() for k, v in load_file(folder / "model.safetensors").items()}
-    del tensors["model.text_model.norm.weight"]
+    del tensors[next(name for name in tensors if name.endswith("model.norm.weight"))]
     save_file(tensors, folder / "model.safetensors", {"format": "pt"})
 
 
@@ -182,8 +118,8 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("message", DAMAGE)
-def test_a_damaged_or_unsafe_model_is_refused(smolvlm, tmp_path, message):
-    DAMAGE[message](folder := shutil.copytree(smolvlm, tmp_path / "model"))
+def test_a_damaged_or_unsafe_model_is_refused(llava, tmp_path, message):
+    DAMAGE[message](folder := shutil.copytree(llava, tmp_path / "model"))
     with pytest.raises(InputError, match=message):
         load_vlm(options(folder))
 
@@ -196,17 +132,6 @@ def test_a_damaged_or_unsafe_model_is_refused(smolvlm, tmp_path, message):
         ({"device": "tpu"}, "unknown device"),
     ],
 )
-def test_wrong_usage(smolvlm, wrong, message):
+def test_wrong_usage(llava, wrong, message):
     with pytest.raises(UsageError, match=message):
-        load_vlm(replace(options(smolvlm), **wrong))
-
-
-@pytest.mark.hub
-def test_the_real_smolvlm2_sees_a_red_circle():
-    name, prompt = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct", "What colour is the circle?"
-    describer = LocalDescriber(options(name, prompt=prompt), max_tokens=12)
-    assert describer.sampling == Sampling(frames=64, size=512, keep_aspect=True, rate=1)
-    image = Image.new("RGB", (320, 240), "white")
-    ImageDraw.Draw(image).circle((160, 120), 80, fill="red")
-    (said,) = describer.describe([Clip(0, 1, (0.5,), np.array(image)[None], 1)])
-    assert "red" in said.text.lower()
+        load_vlm(replace(options(llava), **wrong))

@@ -31,7 +31,7 @@ class EndpointDescriber:
             raise UsageError("an endpoint has no beam search; leave out --beam")
         self.name = options.model
         self.sampling = question.sampling_for(options, question.DEFAULT_SAMPLING)
-        self._prompt = options.prompt or question.DEFAULT_PROMPT
+        self._prompt = question.prompt_for(options)
         self._chat = ChatClient(
             options.endpoint or "", options.model, patience or patience_from_environment()
         )

@@ -15,7 +15,6 @@ from cliptell.cpu import available_cores
 from cliptell.describers.options import ModelOptions
 from cliptell.describers.protocols import Description
 from cliptell.describers.vlm import files, question
-from cliptell.describers.vlm.smolvlm import SmolVlmInputs
 from cliptell.errors import CliptellError, InputError, UsageError, first_line
 from cliptell.models.pretrained import load_whole, quiet
 from cliptell.models.runtime import choose_device
@@ -31,7 +30,7 @@ class LocalDescriber:
     def __init__(self, options: ModelOptions, max_tokens: int = question.MAX_NEW_TOKENS) -> None:
         self.name = options.model
         self._device = choose_device(options.device)
-        self._prompt = options.prompt or question.DEFAULT_PROMPT
+        self._prompt = question.prompt_for(options)
         self._beam = options.beam or 1
         self._max_tokens = max_tokens
         _check_kind(options.model)
@@ -39,15 +38,11 @@ class LocalDescriber:
         torch.set_num_threads(options.threads or available_cores())
         with _loading(options.model):
             config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
-            self._inputs: SmolVlmInputs | _ImageInputs = (
-                SmolVlmInputs(folder, config)
-                if config.model_type == "smolvlm"
-                else _ImageInputs(folder)
-            )
+            self._inputs = _ImageInputs(folder)
             _check_prompt(self._prompt, self._inputs.tokenizer)
             self._model = _load_weights(options.model, folder, self._device)
         self._context = getattr(config.get_text_config(), "max_position_embeddings", math.inf)
-        self.sampling = question.sampling_for(options, self._inputs.sampling)
+        self.sampling = question.sampling_for(options, question.DEFAULT_SAMPLING)
         self.fingerprint = question.fingerprint_of(
             files.identity(folder), self.sampling, self._prompt, self._beam, max_tokens
         )
@@ -60,7 +55,7 @@ class LocalDescriber:
     def _describe(self, clip: Clip) -> Description:
         frames = question.frames_of(clip, self.sampling)
         try:
-            inputs = self._inputs(frames, clip.end - clip.start, self._prompt)
+            inputs = self._inputs(frames, self._prompt)
             length = inputs["input_ids"].shape[1]
             room = min(self._max_tokens, self._context - length)
             if room < 1:
@@ -72,6 +67,10 @@ class LocalDescriber:
         except (ValueError, RuntimeError) as error:  # too many images for it, or out of memory
             return _failure(f"{self.name} failed on {len(frames)} frames: {first_line(error)}")
         answer = self._inputs.tokenizer.decode(tokens, skip_special_tokens=True)
+        # A reasoning model's template may open its thoughts, so that they carry no tag.
+        asked = self._inputs.tokenizer.decode(inputs["input_ids"][0, -8:])
+        if asked.rstrip().endswith("<think>") and "</think>" not in answer:
+            return _failure(f"{self.name} spent all of its tokens on reasoning")
         text = question.tidied(answer, cut_short=len(tokens) >= room)
         return Description(text) if text else _failure(f"{self.name} gave an empty answer")
 
@@ -83,7 +82,7 @@ class LocalDescriber:
                 do_sample=False,
                 num_beams=self._beam,
                 max_new_tokens=max_tokens,
-                use_cache=True,  # SmolVLM2's config, left over from training, turns it off
+                use_cache=True,  # a config that is left over from training may turn it off
             )
         echoed = 0 if self._model.config.is_encoder_decoder else batch["input_ids"].shape[1]
         return output[0, echoed:].tolist()
@@ -91,8 +90,6 @@ class LocalDescriber:
 
 class _ImageInputs:
     """For any chat model: the frames as images, through its own processor and template."""
-
-    sampling = question.DEFAULT_SAMPLING
 
     def __init__(self, folder: Path) -> None:
         self._processor = transformers.AutoProcessor.from_pretrained(
@@ -105,9 +102,7 @@ class _ImageInputs:
         if hasattr(images := self._processor.image_processor, "do_image_splitting"):
             images.do_image_splitting = False
 
-    def __call__(
-        self, frames: list[question.Frame], duration: float, prompt: str
-    ) -> dict[str, Any]:
+    def __call__(self, frames: list[question.Frame], prompt: str) -> dict[str, Any]:
         content: list[dict[str, Any]] = [{"type": "image", "image": image} for _, image in frames]
         content.append({"type": "text", "text": f"{question.introduction(frames)} {prompt}"})
         return dict(

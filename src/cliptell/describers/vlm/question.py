@@ -11,6 +11,7 @@ from cliptell.describers.options import ModelOptions
 from cliptell.video.clip import Clip, Sampling
 
 DEFAULT_PROMPT = "Describe what happens in this video."
+LONG_PROMPT = "Describe this video in one paragraph that follows it from start to end."
 DEFAULT_SAMPLING = Sampling(frames=8, size=512, keep_aspect=True, rate=1.0)
 """For models that publish none."""
 FAST_FRAMES = 4
@@ -22,6 +23,10 @@ Frame = tuple[float, Image.Image]
 _THOUGHTS = re.compile(r"\A.*</think>|<think>.*", re.DOTALL)
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _WHOLE_SENTENCES = re.compile(r".*[^\W\d][\"')]?[.!?][\"')]?(?= |$)")
+
+
+def prompt_for(options: ModelOptions) -> str:
+    return options.prompt or (LONG_PROMPT if options.detail == "long" else DEFAULT_PROMPT)
 
 
 def sampling_for(options: ModelOptions, own: Sampling) -> Sampling:

@@ -1,78 +1,82 @@
-"""SmolVLM2's own way of showing it a video, without the torchvision that its processor needs."""
+"""A SmolVLM2 model as `--model`: it is shown a video as its own processor would show it."""
 
+from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import torch
 from PIL import Image
-from transformers import AutoTokenizer
-from transformers.models.smolvlm import processing_smolvlm as published
 
-from cliptell.describers.vlm.files import read_settings
-from cliptell.describers.vlm.question import Frame
-from cliptell.video.clip import Sampling
+from cliptell.cpu import side_by_side
+from cliptell.describers.options import ModelOptions
+from cliptell.describers.prior import Prior
+from cliptell.describers.protocols import Description
+from cliptell.describers.vlm import files, question
+from cliptell.generation.decoding import Floats
+from cliptell.video.clip import Clip, Sampling
 
 _UNITS = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
 fifteen sixteen seventeen eighteen nineteen"""
 _TENS = "- - twenty thirty forty fifty sixty seventy eighty ninety"
 
 
-class SmolVlmInputs:
-    """Each frame whole, as one square tile after its timestamp."""
+class SmolVlmDescriber:
+    """Describes one clip at a time: a clip's frames already keep every core busy."""
 
-    def __init__(self, folder: Path, config: Any) -> None:
-        self.tokenizer: Any = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-        settings = read_settings(folder / "preprocessor_config.json")
-        # Newer saves keep the same settings in one of two other files.
-        settings |= read_settings(folder / "video_preprocessor_config.json")
-        settings |= read_settings(folder / "processor_config.json").get("video_processor", {})
-        video = settings.get("video_sampling", {})
-        vision = config.vision_config
-        self._side = vision.image_size
-        self._tokens = (vision.image_size // vision.patch_size) ** 2 // config.scale_factor**2
-        self._mean = np.float32(settings.get("image_mean", 0.5))
-        self._deviation = np.float32(settings.get("image_std", 0.5))
-        self.sampling = Sampling(
-            frames=video.get("max_frames", 64),
-            size=self._side,
-            keep_aspect=True,
-            rate=float(video.get("fps", 1)),
+    embedding_space = None
+    batch = 1
+
+    def __init__(self, options: ModelOptions, max_tokens: int = question.MAX_NEW_TOKENS) -> None:
+        self.name, self._options, self._max_tokens = options.model, options, max_tokens
+        folder = files.model_folder(options.model)
+        # A snapshot is named for its commit, by which its graphs and calibration are found.
+        is_local = Path(options.model).expanduser().is_dir()
+        self._prior = Prior((str(folder), None) if is_local else (self.name, folder.name), options)
+        self._prompt = question.prompt_for(options)
+        self._prior.check(self._prompt)
+        self.sampling = question.sampling_for(options, _own_sampling(folder, self._prior.see.size))
+        self.fingerprint = question.fingerprint_of(
+            files.identity(folder), self.sampling, self._prompt, options.beam or 1, max_tokens
         )
 
-    def __call__(self, frames: list[Frame], duration: float, prompt: str) -> dict[str, Any]:
-        text = self.text([seconds for seconds, _ in frames], duration, prompt)
-        tiles = [
-            image.resize((self._side, self._side), Image.Resampling.LANCZOS) for _, image in frames
-        ]
-        pixels = (np.array(tiles) / np.float32(255) - self._mean) / self._deviation
-        return {
-            **self.tokenizer(text, return_tensors="pt", add_special_tokens=False),
-            "pixel_values": torch.from_numpy(pixels).permute(0, 3, 1, 2).contiguous()[None],
-        }
+    def describe(
+        self, clips: Sequence[Clip], *, explain: bool = False, candidates: int = 0
+    ) -> list[Description]:
+        return [self._describe(clip) for clip in clips]
 
-    def text(self, times: list[float], duration: float, prompt: str) -> str:
-        """The conversation, with a run of image tokens for each frame."""
-        tile = published.get_image_prompt_string(
-            0, 0, self._tokens, "<fake_token_around_image>", "<image>", "<global-img>"
-        )
-        video = published.DEFAULT_VIDEO_INTRO.format(
-            frame_count=in_words(len(times)), video_duration=timedelta(seconds=int(duration))
-        )
-        for minutes, seconds in (divmod(int(time), 60) for time in times):
-            timestamp = f"{minutes:02}:{seconds:02}"
-            video += published.FRAME_TIMESTAMP_MESSAGE.format(timestamp=timestamp) + tile
-        return self.tokenizer.apply_chat_template(
-            [{"role": "user", "content": [_text(video + published.DEFAULT_MEDIA_OUTTRO + prompt)]}],
-            chat_template=published.DEFAULT_CHAT_TEMPLATE,
-            add_generation_prompt=True,
-            tokenize=False,
-        )
+    def _describe(self, clip: Clip) -> Description:
+        prior, frames = self._prior, question.frames_of(clip, self.sampling)
+
+        def see(frame: question.Frame) -> tuple[float, Floats]:
+            tile = frame[1].resize((prior.see.size,) * 2, Image.Resampling.LANCZOS)
+            return frame[0], prior.see(np.asarray(tile))
+
+        seen = side_by_side(see, frames, 1 if self._options.wants_torch else self._options.threads)
+        prompt = prior.prompt(*as_video(seen, clip.end - clip.start), self._prompt)
+        return prior.reply(prompt, self._max_tokens, self._options.beam or 1)
 
 
-def _text(text: str) -> dict[str, str]:
-    return {"type": "text", "text": text}
+def as_video(frames: Sequence[tuple[float, Floats]], duration: float) -> list[str | Floats]:
+    """The parts of a prompt for frames at these seconds, in the words that the model learned."""
+    count, length = in_words(len(frames)), timedelta(seconds=int(duration))
+    parts: list[str | Floats] = [
+        f" You are provided the following series of {count} frames "
+        f"from a {length} [H:MM:SS] video.\n"
+    ]
+    for time, tokens in frames:
+        parts += ["\nFrame from {:02}:{:02}:".format(*divmod(int(time), 60)), tokens]
+    return [*parts, "\n\n"]
+
+
+def _own_sampling(folder: Path, size: int) -> Sampling:
+    settings = files.read_settings(folder / "preprocessor_config.json")
+    # Newer saves keep the same settings in one of two other files.
+    settings |= files.read_settings(folder / "video_preprocessor_config.json")
+    settings |= files.read_settings(folder / "processor_config.json").get("video_processor", {})
+    video = settings.get("video_sampling", {})
+    return Sampling(
+        video.get("max_frames", 64), size, keep_aspect=True, rate=float(video.get("fps", 1))
+    )
 
 
 def in_words(number: int) -> str:

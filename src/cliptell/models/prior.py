@@ -1,0 +1,74 @@
+"""SmolVLM in transformers: the reference for its graphs in `onnx/`, whose calls it shares."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from numpy.typing import ArrayLike
+
+from cliptell.cpu import available_cores
+from cliptell.generation.decoding import Floats, Ids
+from cliptell.models.pretrained import load_model
+from cliptell.video.clip import Pixels
+
+
+class TorchPrior:
+    """Both the image encoder, when called, and the language model."""
+
+    def __init__(
+        self, name: str, revision: str | None, device: torch.device, threads: int | None
+    ) -> None:
+        torch.set_num_threads(threads or available_cores())
+        kind = transformers.AutoModelForImageTextToText
+        self._network = load_model(kind, name, revision or "main").to(device)
+        self.size: int = self._network.config.vision_config.image_size
+
+    @torch.inference_mode()
+    def __call__(self, picture: Pixels) -> Floats:
+        model, pixels = self._network.model, torch.tensor(picture, device=self._network.device)
+        patches = model.vision_model(pixels.permute(2, 0, 1)[None] / 127.5 - 1).last_hidden_state
+        return model.connector(patches)[0].cpu().numpy()
+
+    @torch.inference_mode()
+    def embed(self, tokens: ArrayLike) -> Floats:
+        ids = torch.tensor(np.asarray(tokens, np.int64), device=self._network.device)
+        return self._network.get_input_embeddings()(ids).cpu().numpy()
+
+    @torch.inference_mode()
+    def logits(self, states: Floats) -> Floats:
+        head = self._network.lm_head
+        return head(torch.tensor(states, device=self._network.device)).cpu().numpy()
+
+    def begin(
+        self, opening: Floats, prompts: Sequence[Floats], copies: int, room: int
+    ) -> tuple["TorchContext", Floats]:
+        context = TorchContext(self._network.model.text_model)
+        states = context.read(np.stack([np.concatenate([opening, each]) for each in prompts]))
+        parents = np.arange(len(prompts)).repeat(copies)
+        context.reorder(parents, 0)
+        return context, states[parents, -1]
+
+
+class TorchContext:
+    def __init__(self, model: Any) -> None:
+        self._model, self._cache = model, transformers.DynamicCache(config=model.config)
+
+    @property
+    def length(self) -> int:
+        return self._cache.get_seq_length()
+
+    @torch.inference_mode()
+    def read(self, x: Floats) -> Floats:
+        embeddings = torch.tensor(x, device=self._model.device)
+        # By position, since transformers is renaming the cache's argument.
+        output = self._model(None, None, None, self._cache, embeddings, use_cache=True)
+        return output.last_hidden_state.cpu().numpy()
+
+    def rewind(self, length: int) -> None:
+        if extra := self.length - length:
+            self._cache.crop(-extra)
+
+    def reorder(self, parents: Ids, since: int) -> None:
+        self._cache.reorder_cache(torch.tensor(parents))  # type: ignore[arg-type]

@@ -1,0 +1,1 @@
+"""Training `d2-vl`. Its prior is frozen, so it reads each clip only once."""

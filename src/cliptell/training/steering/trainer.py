@@ -1,0 +1,174 @@
+"""One training run of `d2-vl`, from annotations to a model folder."""
+
+import logging
+import shutil
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from cliptell.annotations import Dataset, locate_videos
+from cliptell.describers.options import ModelOptions
+from cliptell.describers.steered import SteeredDescriber
+from cliptell.errors import InputError, UsageError
+from cliptell.metrics import identified
+from cliptell.models.d2_vl import Steering
+from cliptell.storage import model_folder
+from cliptell.storage.atomic import write_text
+from cliptell.storage.model_folder import Bundle, Manifest
+from cliptell.text.sentences import FUNCTION_WORDS, split_words
+from cliptell.text.vocabulary import Vocabulary
+from cliptell.training import Track, quietly
+from cliptell.training.checkpoint import Checkpoint, Progress, load_checkpoint, save_checkpoint
+from cliptell.training.corpus import word_uses
+from cliptell.training.fine_tuning import Report, taught_words
+from cliptell.training.journal import Journal
+from cliptell.training.loop import CHECKPOINT
+from cliptell.training.material import Inputs, gather
+from cliptell.training.recipe import Recipe
+from cliptell.training.run import Summary, check_fits
+from cliptell.training.saving import RUN_FOLDER, claimed, install, model_card
+from cliptell.training.setup import Material
+from cliptell.training.steering.learner import Learner
+from cliptell.training.steering.start import inherited_steering, new_steering
+from cliptell.training.steering.states import CachedPrior
+from cliptell.training.steering.targets import Target, read_targets
+from cliptell.training.validation import cider_for
+
+logger = logging.getLogger(__name__)
+
+CALIBRATION: tuple[float, ...] = (0.32, 0.163, 17.8)
+"""Fitted to blind grades, which a training run does not have: see docs/quality.md."""
+
+_CHECKED = 24
+
+
+def train(
+    inputs: Inputs,
+    recipe: Recipe,
+    out: Path,
+    *,
+    parent: Bundle | None = None,
+    resume: bool = False,
+    device: str = "auto",
+    track: Track = quietly,
+) -> Summary:
+    """A resumed run finds the prior's work in the cache, and trains the steering afresh."""
+    if inputs.videos is None:
+        raise UsageError("d2-vl looks at a frame of each clip, so it needs --videos")
+    if recipe.train.end_to_end or recipe.scst.epochs:
+        raise UsageError("d2-vl has no end-to-end or self-critical training")
+    if parent:
+        check_fits(recipe, parent)
+    options, run = ModelOptions(str(out), device=device), out / RUN_FOLDER
+    with claimed(out, resume):
+        _mark(run / CHECKPOINT, recipe)
+        material, recipe = gather(inputs, recipe, parent, device, track)
+        if not recipe.hint_width:
+            raise UsageError("d2-vl needs concept hints: a SigLIP encoder, and hint_width above 0")
+        material = _with_paths(material, inputs.videos)
+        prior = CachedPrior(recipe, material.footage, options)
+        held_out = read_targets(material.validation, prior, recipe, track)
+        targets = read_targets(material.training, prior, recipe, track)
+        if not held_out or not targets:
+            raise InputError(inputs.videos, "too few of the annotated videos can be read")
+        logger.info("training on %d clips, validating on %d", len(targets), len(held_out))
+
+        if parent:
+            model = inherited_steering(recipe, parent, targets, prior.prior, track)
+        else:
+            model = new_steering(recipe, material, targets, prior.prior, track)
+        counted = recipe.train.parent_clips if parent else 0
+        rehearsal = counted / (counted + len(targets))
+        learner = Learner(model, recipe, material.footage, prior.prior.language.logits, rehearsal)
+        journal = Journal(run, 0)
+        for epoch, (steps, loss) in enumerate(learner.epochs(targets, track), 1):
+            measured = {"loss": loss, "validation loss": learner.loss(held_out)}
+            logger.info(
+                "cross-entropy, epoch %d: loss %.2f, validation %.2f", epoch, *measured.values()
+            )
+            place = {"stage": "cross-entropy", "epoch": epoch, "step": steps, "time": time.time()}
+            journal.write(place | measured)
+        journal.draw()
+
+        def captions(bundle: Bundle, some: Sequence[Target]) -> dict[str, str]:
+            views = [prior.view(target.example) for target in some]
+            said = SteeredDescriber(bundle, options).describe_views(views)
+            return {target.example.id: each.text for target, each in zip(some, said, strict=True)}
+
+        staged = _stage(run / "model", recipe, model)
+        scores = _score(captions(staged, held_out), material)
+        before = report = None
+        if parent:
+            before = _score(captions(parent, held_out), material)
+            checked = targets[:_CHECKED]
+            said = captions(parent, checked), captions(staged, checked)
+            report = _report(checked, *said, learner.agreement(checked))
+        sources = list(dict.fromkeys(path.name for path in (inputs.annotations, *inputs.text)))
+        origin = parent.folder.name if parent else None
+        card = model_card(recipe.model, material, sources, origin, {"best": scores})
+        write_text(staged.folder / model_folder.CARD, card)
+        install(staged.folder, out)
+    return Summary(len(held_out), scores, before, True, report)
+
+
+def _mark(path: Path, recipe: Recipe) -> None:
+    """Let `--resume` know the folder for this family's, and spare another's."""
+    identity = {"architecture": recipe.architecture}
+    if path.exists() and load_checkpoint(path).identity != identity:
+        raise UsageError(f"cannot resume {path}: it is a run of another kind of model")
+    save_checkpoint(path, Checkpoint(Progress(), identity))
+
+
+def _with_paths(material: Material, videos: Path) -> Material:
+    """Clips whose features came from a file have none yet."""
+    if all(example.path for example in material.training):
+        return material
+    located = locate_videos(Dataset((*material.training, *material.validation)), videos)
+    held_out = {example.id for example in material.validation}
+    training = [example for example in located if example.id not in held_out]
+    validation = [example for example in located if example.id in held_out]
+    return replace(material, training=training, validation=validation)
+
+
+def _stage(folder: Path, recipe: Recipe, model: Steering) -> Bundle:
+    weights = {
+        name: (tensor.float() if name == "tokens" else tensor.half()).numpy()
+        for name, tensor in model.state_dict().items()
+    }
+    calibration = dict.fromkeys(recipe.profiles, CALIBRATION)
+    manifest = Manifest(
+        model=recipe.model, feature_width=len(model.centre), calibration=calibration
+    )
+    shutil.rmtree(folder, ignore_errors=True)
+    model_folder.write_bundle(folder, manifest, Vocabulary(), weights, {}, "")
+    return model_folder.load_bundle(folder)
+
+
+def _score(captions: dict[str, str], material: Material) -> dict[str, float]:
+    examples = [example for example in material.validation if example.id in captions]
+    ciders = cider_for(examples, material.training).score_many(
+        list(captions), list(captions.values())
+    )
+    return {
+        "CIDEr": 100 * float(ciders.mean()),
+        "identified": identified(captions, Dataset(tuple(examples)).references()),
+        "distinct": 100 * len(set(captions.values())) / len(captions),
+    }
+
+
+def _report(
+    checked: Sequence[Target], before: dict[str, str], after: dict[str, str], kept: float | None
+) -> Report:
+    """The prior can spell anything, so a new word is one that the base model used of no clip."""
+    old = {word for caption in before.values() for word in split_words(caption)} | FUNCTION_WORDS
+    examples = [target.example for target in checked]
+    wanted = [taught_words(example, word_uses(example).keys() - old) for example in examples]
+    used = [words & {*split_words(after[e.id])} for words, e in zip(wanted, examples, strict=True)]
+    return Report(
+        clips=sum(map(bool, wanted)),
+        clips_using_them=sum(map(bool, used)),
+        used=sorted(set().union(*used)),
+        unused=sorted(set().union(*wanted).difference(*used)),
+        agreement=kept,
+    )
