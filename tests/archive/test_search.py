@@ -101,7 +101,7 @@ def test_rare_words_count_for_more():
 def test_a_picture_that_suits_every_query_is_marked_down(tmp_path):
     siglip = "google/siglip-base-patch16-224"
     query = frame_scores.unit(np.random.default_rng(0).normal(size=768).astype(np.float32))
-    hub = frame_scores.unit(frame_scores._prior(siglip)[0])
+    hub = frame_scores.unit(frame_scores._prior(siglip)["mean"])
     index = Index(tmp_path / "index")
     index.put_frames([("v", [Frames(1, np.zeros(1), vector[None]) for vector in (hub, query)])])
     plain, corrected = (
@@ -109,6 +109,14 @@ def test_a_picture_that_suits_every_query_is_marked_down(tmp_path):
         for encoder in ("another/encoder", siglip)
     )
     assert (plain - corrected)[0] > 0.3 > abs(plain - corrected)[1]
+
+
+def test_only_the_bundled_encoders_queries_are_shifted_and_not_far():
+    embedding = np.random.default_rng(0).normal(size=768).astype(np.float32)
+    plain = frame_scores.as_query(embedding, "another/encoder")
+    shifted = frame_scores.as_query(embedding, "google/siglip-base-patch16-224")
+    assert np.allclose(plain, embedding / np.linalg.norm(embedding))
+    assert 0.01 < np.linalg.norm(shifted - plain) < 0.5
 
 
 def test_paths_open_from_any_folder(search, monkeypatch, tmp_path):

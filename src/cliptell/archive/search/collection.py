@@ -13,7 +13,7 @@ import numpy as np
 from cliptell.archive.hits import Hit
 from cliptell.archive.identity import locate
 from cliptell.archive.search.catalog import VIDEO_COLUMNS, Catalog, segment_ids
-from cliptell.archive.search.frame_scores import Floats, unit
+from cliptell.archive.search.frame_scores import Floats, as_query
 from cliptell.archive.search.indexed_file import IndexedFile
 from cliptell.archive.search.ranking import Embedded, Ranking, Reason
 from cliptell.archive.search.word_scores import terms
@@ -135,4 +135,4 @@ class Collection:
                     covered = np.flatnonzero(places >= 0)
                     embedded.append(Embedded(pictures, first + covered, places[covered]))
                 first += len(source.catalog.segments)
-        return embedded, unit(vectors.result()[0])
+        return embedded, as_query(vectors.result()[0], space[0])

@@ -4,6 +4,7 @@ import io
 import json
 import math
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,8 @@ from cliptell.storage.writers import encodable
 Floats = NDArray[np.float32]
 
 PRIOR = Path(__file__).with_name("query_prior.safetensors")
-"""The mean of ordinary queries' embeddings, and their main axes scaled by their deviation."""
+"""The mean of ordinary queries' embeddings, their main axes scaled by their deviation, and the two
+factors of a learned shift."""
 
 _PEAK_SHARE = 0.3
 _PEAK_TEMPERATURE = 0.01
@@ -68,7 +70,7 @@ class Pictures:
         return np.where(self._ends[found].real == owners, self._places[found], -1)
 
     def estimate(self, query: Floats) -> Floats:
-        """A score for each stored segment, from its mean frame alone. `query` has unit length."""
+        """A score for each stored segment, from its mean frame alone."""
         if len(self._ids) and self._sketches.shape[1] != len(query):
             raise InputError(self._index.path, "does not hold this frame encoder's embeddings")
         scores = np.empty(len(self._ids), np.float32)
@@ -122,17 +124,28 @@ class Pictures:
             yield part, self._sketches[part].astype(np.float32)
 
     def _penalty(self, means: Floats) -> Floats:
-        """Some pictures score well on any query, and would crowd out the right one."""
-        if self._prior is None or len(self._prior[0]) != means.shape[1]:
+        if not self._prior or len(self._prior["mean"]) != means.shape[1]:
             return np.zeros(len(means), np.float32)
-        usual, axes = self._prior
-        spread = np.linalg.norm(means @ axes.T, axis=1)
-        return _MEAN_PENALTY * (means @ usual) + _SPREAD_PENALTY * spread
+        return hubness(means, self._prior["mean"], self._prior["axes"])
 
 
-def _prior(encoder: str) -> tuple[Floats, Floats] | None:
+def hubness(means: Floats, usual: Floats, axes: Floats) -> Floats:
+    """Some pictures score well on any query, and would crowd out the right one."""
+    spread = np.linalg.norm(means @ axes.T, axis=1)
+    return _MEAN_PENALTY * (means @ usual) + _SPREAD_PENALTY * spread
+
+
+def as_query(embedding: Floats, encoder: str) -> Floats:
+    """SigLIP learned from the web's titles of photos. This moves a person's description of a video
+    towards its frames."""
+    query, prior = unit(embedding), _prior(encoder)
+    if not prior or len(prior["mean"]) != len(query):
+        return query
+    return query + (query - prior["mean"]) @ prior["down"] @ prior["up"]
+
+
+@cache
+def _prior(encoder: str) -> dict[str, Floats]:
     with safe_open(PRIOR, "np") as prior:
-        if prior.metadata()["encoder"] != encoder:
-            return None
-        mean, axes = (prior.get_tensor(name).astype(np.float32) for name in ("mean", "axes"))
-    return mean, axes
+        names = prior.keys() if prior.metadata()["encoder"] == encoder else ()
+        return {name: prior.get_tensor(name).astype(np.float32) for name in names}

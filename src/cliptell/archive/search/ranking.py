@@ -47,7 +47,7 @@ class Ranking:
     allowed: NDArray[np.bool_]
     embedded: Sequence[Embedded] = ()
     vector: Floats | None = None
-    """The query's embedding, of unit length."""
+    """The query's embedding, from `as_query`."""
 
     def __post_init__(self) -> None:
         catalog, count = self.catalog, len(self.catalog.segments)
