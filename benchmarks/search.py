@@ -1,9 +1,8 @@
 """How often a search finds a clip from one of its human captions.
 
-The archive is made of stored frame features, and of captions that a model wrote from them:
+The archive is made of stored frame features, and of a model's captions:
 
-    cliptell evaluate DATA/msrvtt/test_videodatainfo.json.gz --model d2 --output test.jsonl \\
-        --features DATA/msrvtt/siglip_features.safetensors
+    cliptell caption DATA/msrvtt/test --output test.jsonl
     python benchmarks/search.py test.jsonl --data DATA
 
 The clips have no sound, so speech is made up. It is harder than real speech would be: each clip
