@@ -141,7 +141,8 @@ def as_query(embedding: Floats, encoder: str) -> Floats:
     query, prior = unit(embedding), _prior(encoder)
     if not prior or len(prior["mean"]) != len(query):
         return query
-    return query + (query - prior["mean"]) @ prior["down"] @ prior["up"]
+    shift = (query - prior["mean"]) @ prior["down"] @ prior["up"]
+    return (query + shift).astype(np.float32)
 
 
 @cache
