@@ -50,7 +50,7 @@ def test_each_row_is_one_switch_from_its_neighbour_and_has_no_additions(table, p
 
 
 def test_the_tables_are_trained_scored_and_kept(tmp_path, monkeypatch):
-    tables = ["--table", "d2", "--table", "frames", "--seeds", 1, "--set=scst.patience=1"]
+    tables = ["--table=d2", "--table=scst", "--table=frames", "--seeds=1", "--set=scst.patience=1"]
     printed = ablate(tmp_path, *tables).out
     table = (tmp_path / "d2.md").read_text(encoding="utf-8")
     assert table in printed
@@ -90,10 +90,8 @@ def test_each_seed_is_trained_and_each_gamma_runs_the_literal_mixture(tmp_path):
         np.testing.assert_allclose(actual, gamma * teacher + (1 - gamma) * own, atol=1e-5)
 
 
-def test_a_higher_cap_on_epochs_carries_a_study_on_and_redoes_scst(tmp_path, monkeypatch):
-    full = ablations.Row("Full", "d2-full")
-    monkeypatch.setitem(ablations.TABLES, "d2", [full, ablations.TABLES["d2"][-1]])
-    once = ["--table", "d2", "--seeds", 1, "--set=train.max_steps=none", "--set=scst.patience=1"]
+def test_a_higher_cap_on_epochs_carries_a_study_on_and_redoes_scst(tmp_path):
+    once = ["--table", "scst", "--seeds", 1, "--set=train.max_steps=none", "--set=scst.patience=1"]
     ablate(tmp_path, *once)
     steps = read_log(tmp_path / "d2-full/run")[-1]["step"]
     said = ablate(tmp_path, *once, "--set=train.epochs=2").err

@@ -54,14 +54,15 @@ def before_step(description, position, action):
     return track
 
 
-def script_validation(monkeypatch, ciders):
+def script_validation(monkeypatch, ciders, perplexities=None):
     """Make the validations score `ciders` in turn. Returns the weights that each one saw."""
     seen = []
 
     def loop(network, data, validate, *rest):
         def scripted():
             seen.append(network.snapshot())
-            return {"CIDEr": float(ciders[len(seen) - 1]), "identified": 0.0}
+            scores = {"CIDEr": float(ciders[len(seen) - 1]), "identified": 0.0}
+            return scores | ({"perplexity": perplexities[len(seen) - 1]} if perplexities else {})
 
         return Loop(network, data, scripted, *rest)
 

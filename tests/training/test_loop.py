@@ -4,10 +4,16 @@ import torch
 from accelerate.state import AcceleratorState
 from torch.testing import assert_close
 
+from cliptell.annotations import read_annotations
+from cliptell.models.assembly import load_caption_model
+from cliptell.models.base import Captions
+from cliptell.storage.features import FeatureFile, pick_frames
 from cliptell.storage.model_folder import load_bundle
+from cliptell.training.corpus import Tokeniser
 from cliptell.training.loop import learning_rate
 from cliptell.training.presets import preset
 from cliptell.training.recipe import Stage
+from tests import tiny
 from tests.training.runs import (
     BOTH_STAGES,
     NO_DROPOUT,
@@ -48,6 +54,44 @@ def test_patience_ends_each_stage_and_the_best_epoch_is_kept(tmp_path, monkeypat
     stages = [record["stage"] for record in log(tmp_path, "CIDEr")]
     assert stages == ["cross-entropy"] * 5 + ["self-critical"] * 4
     assert_exported(tmp_path, seen[6])
+
+
+def test_perplexity_ends_cross_entropy_once_it_levels_off_and_cider_judges_scst(
+    tmp_path, monkeypatch
+):
+    seen = script_validation(monkeypatch, [30, 20, 10, 15, 5], [40.0, 30.0, 29.9, 50.0, 10.0])
+    settings = {"train.monitor": "perplexity", "train.min_gain": 0.01, "scst.learning_rate": 1e-9}
+    settings |= {"train.epochs": 50, "train.patience": 1, "scst.epochs": 50, "scst.patience": 1}
+    train(tmp_path, "vadd", settings)
+    stages = [record["stage"] for record in log(tmp_path, "CIDEr")]
+    assert stages == ["cross-entropy"] * 3 + ["self-critical"] * 2
+    assert_close(seen[3], seen[2])
+    assert checkpoint(tmp_path).progress.best["CIDEr"] == 15
+
+
+def test_perplexity_is_that_of_the_validation_captions_under_the_saved_model(tmp_path):
+    train(tmp_path, "d2", {"train.monitor": "perplexity"})
+    bundle, (annotations, features) = load_bundle(tmp_path), tiny.dataset()
+    model, clips = load_caption_model(bundle).eval(), read_annotations(annotations)
+    tokeniser, surprises = Tokeniser(bundle.config, clips.split("train").examples), []
+    for example in clips.split("val"):
+        frames = pick_frames(FeatureFile(features)[example.id], bundle.config.encoder.frames)
+        memory = model.encode(torch.tensor(frames[None]))
+        for tokens in map(tokeniser.encode, example.captions):
+            steps = model(memory, Captions(torch.tensor([[tokens]]), torch.ones(1, 1)))
+            surprises += [-steps[n, token].item() for n, token in enumerate(tokens[1:])]
+    logged = log(tmp_path, "perplexity")[-1]["perplexity"]
+    assert logged == pytest.approx(np.exp(np.mean(surprises)), rel=0.01)
+
+
+def test_the_moving_average_is_kept_and_training_goes_on_from_the_last_step(tmp_path):
+    settings = {"train.epochs": 2, "train.keep": "last"}
+    train(tmp_path / "plain", "vadd", settings)
+    train(tmp_path / "averaged", "vadd", settings, {"train.average_steps": 10})
+    plain, averaged = (checkpoint(tmp_path / name).tensors for name in ("plain", "averaged"))
+    assert_close(averaged["current"], plain["current"], rtol=0, atol=0)
+    assert not torch.equal(*(averaged[k]["model.output.weight"] for k in ("average", "current")))
+    assert_exported(tmp_path / "averaged", averaged["average"])
 
 
 def test_scst_starts_from_the_best_weights_with_a_fresh_optimizer(tmp_path, monkeypatch):

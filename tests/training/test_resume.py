@@ -21,6 +21,7 @@ from tests.training.runs import BOTH_STAGES, assert_same_run, before_step, check
 
 EVERY_STEP = {"train.checkpoint_minutes": 0}
 PATIENT = BOTH_STAGES | {"train.epochs": 4, "train.patience": 2, "train.warmup_steps": 3}
+PATIENT |= {"train.average_steps": 4}
 
 
 class Killed(BaseException):

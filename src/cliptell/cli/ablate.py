@@ -27,7 +27,8 @@ def ablate(
         Option(
             "--table",
             metavar="NAME",
-            help="d2, vadd, gamma, lambda and frames (the default), or backbones; repeatable.",
+            help="d2, scst, vadd, gamma, lambda, frames or backbones; repeatable. "
+            "The default is all but backbones.",
         ),
     ] = None,
     seeds: Annotated[int, Option(min=1, max=20, help="How often each variant is trained.")] = 3,
@@ -51,5 +52,5 @@ def ablate(
         study = Study(
             inputs, test or annotations, out, settings, options.device, track, seeds, paper
         )
-        for table in study.tables(tables or ["d2", "vadd", "gamma", "lambda", "frames"]):
+        for table in study.tables(tables or ["d2", "scst", "vadd", "gamma", "lambda", "frames"]):
             print(table, flush=True)

@@ -55,8 +55,8 @@ TABLES: dict[str, Sequence[Row]] = {
         Row("+ RATB", "d2-ratb", "+ RA", 54.2),
         Row("+ SAD", "d2-sad", "Baseline", 53.9),
         Row("Full", "d2-full", "+ RATB", 56.3),
-        Row("Full, with SCST", "d2-full-scst", "Full", continues=True),
     ),
+    "scst": (Row("Full", "d2-full"), Row("With SCST", "d2-full-scst", "Full", continues=True)),
     "vadd": (
         Row("Baseline", "vadd-baseline", None, 47.3),
         Row("VA", "vadd-va", "Baseline", 47.8),
@@ -138,7 +138,9 @@ class Study:
 
     def _recipe(self, row: Row, seed: int) -> Recipe:
         recipe = ablation(row.preset, paper=self.paper).changed(self.settings)
-        return recipe.changed({"train.seed": recipe.train.seed + seed})
+        # More frames than any training clip has would only be repeats.
+        frames = min(recipe.encoder.frames, max(self._training_frames, default=np.inf))
+        return recipe.changed({"train.seed": recipe.train.seed + seed, "encoder.frames": frames})
 
     def _folder(self, row: Row, seed: int) -> Path:
         return self.out / (f"{row.preset}-seed-{seed}" if seed else row.preset)

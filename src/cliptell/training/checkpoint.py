@@ -38,7 +38,7 @@ class Checkpoint:
     identity: dict[str, Any]
     """The settings and data, which a resumed run must share."""
     tensors: dict[str, dict[str, Tensor]] = field(default_factory=dict)
-    """By part: current, best and optimizer."""
+    """By part: current, best, optimizer and average."""
     scaler: dict[str, Any] | None = None
     """The loss scale of float16 training."""
 

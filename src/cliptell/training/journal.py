@@ -44,7 +44,7 @@ class Journal:
         from matplotlib.figure import Figure
 
         records = read_log(self._folder)
-        names = ("loss", "reward", "CIDEr", "identified")
+        names = ("loss", "reward", "CIDEr", "identified", "perplexity")
         shown = [name for name in names if any(name in record for record in records)]
         figure = Figure(figsize=(3.6 * len(shown), 3), layout="constrained")
         for axes, name in zip(figure.subplots(1, len(shown), squeeze=False)[0], shown, strict=True):

@@ -21,7 +21,7 @@ from cliptell.training import Track
 from cliptell.training.batches import Batch, TrainingData, to_tensor
 from cliptell.training.checkpoint import Checkpoint, save_checkpoint
 from cliptell.training.journal import Journal
-from cliptell.training.network import Network
+from cliptell.training.network import MovingAverage, Network
 from cliptell.training.objectives import Objective
 from cliptell.training.recipe import Stage
 
@@ -62,6 +62,7 @@ class Loop:
         self._config = data.recipe.train
         self.progress = checkpoint.progress
         self._best = checkpoint.tensors.get("best", {})
+        self._average = MovingAverage(network, data.recipe.train.average_steps)
         self._stop_wanted = False
         self._failure: InputError | None = None
         self._saved_at = time.monotonic()
@@ -128,6 +129,7 @@ class Loop:
             progress.position += 1
             progress.stage_steps += 1
             progress.steps += 1
+            self._average.update(progress.stage_steps)
             if position % _STEPS_A_RECORD == 0:
                 self._record(objective, {"loss": loss, "rate": rate, **objective.measures})
             if stop or time.monotonic() - self._saved_at >= 60 * self._config.checkpoint_minutes:
@@ -136,12 +138,13 @@ class Loop:
                 self._share_failure()
                 raise Interrupted(f"stopped at step {progress.steps}; carry on with --resume")
 
-        scores = self._validate()
-        record = self._record(objective, scores)
-        keep = self._config.keep == "last" or self._is_best(scores)
-        if keep:
-            progress.best, self._best = record, self._network.snapshot()
-        progress.stale_epochs = 0 if keep else progress.stale_epochs + 1
+        with self._average.applied():
+            scores = self._validate()
+            record = self._record(objective, scores)
+            gain, enough = self._gain(scores)
+            if keep := gain > 0:
+                progress.best, self._best = record, self._network.snapshot()
+        progress.stale_epochs = 0 if gain > enough else progress.stale_epochs + 1
         progress.epoch, progress.position = progress.epoch + 1, 0
         shown = ", ".join(f"{name} {value:.1f}" for name, value in scores.items())
         logger.info("%s: validation %s%s", title, shown, " (kept)" if keep else "")
@@ -150,13 +153,15 @@ class Loop:
             with self._writing():
                 self._journal.draw()
 
-    def _is_best(self, scores: dict[str, float]) -> bool:
-        weight, best = self._config.identification_weight, self.progress.best
-        if best is None:
-            return True
-        return scores["CIDEr"] - best["CIDEr"] > weight * (
-            best["identified"] - scores["identified"]
-        )
+    def _gain(self, scores: dict[str, float]) -> tuple[float, float]:
+        """How much better these are than the best so far, and how much is progress."""
+        config, best = self._config, self.progress.best
+        if best is None or config.keep == "last":
+            return math.inf, 0
+        if config.monitor == "perplexity" and not self.progress.stage:
+            return 1 - scores["perplexity"] / best["perplexity"], config.min_gain
+        identified = config.identification_weight * (scores["identified"] - best["identified"])
+        return scores["CIDEr"] - best["CIDEr"] + identified, 0
 
     def _step(self, objective: Objective, batch: Batch, rate: float) -> tuple[float, bool]:
         """Returns the batch's loss, and whether any process was told to stop."""
@@ -212,6 +217,7 @@ class Loop:
             for name, tensor in state.items()
         }
         tensors = {"current": self._network.tensors(), "best": self._best, "optimizer": moments}
+        tensors["average"] = self._average.tensors
         scaler = self._accelerator.scaler and self._accelerator.scaler.state_dict()
         checkpoint = Checkpoint(self.progress, self._identity, tensors, scaler)
         with self._writing():
@@ -233,6 +239,8 @@ class Loop:
 
     def _resume(self, checkpoint: Checkpoint) -> None:
         self._network.restore(checkpoint.tensors["current"])
+        average = checkpoint.tensors.get("average", {})
+        self._average.tensors = {k: t.to(self._accelerator.device) for k, t in average.items()}
         state: dict[int, dict[str, torch.Tensor]] = {}
         for key, tensor in checkpoint.tensors.get("optimizer", {}).items():
             index, name = key.split(".")

@@ -1,6 +1,7 @@
 """All that trains, as one module, so that Accelerate synchronises all of its gradients."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -50,3 +51,35 @@ class Network(nn.Module):
     def restore(self, snapshot: dict[str, Tensor]) -> None:
         for name, tensor in self.tensors().items():
             tensor.copy_(snapshot[name])
+
+
+class MovingAverage:
+    """Of a network's weights. It lies nearer an optimum than the last step, which is noisy."""
+
+    def __init__(self, network: Network, steps: int) -> None:
+        self._network, self._steps = network, steps
+        self.tensors: dict[str, Tensor] = {}
+
+    def update(self, step: int) -> None:
+        """After a stage's step number `step`, from 1, where the average starts afresh."""
+        if not self._steps:
+            return
+        # Early on it spans a tenth of the steps so far, so that it soon forgets the start.
+        share = max(1 / self._steps, 10 / (step + 9))
+        for name, tensor in self._network.tensors().items():
+            if name not in self.tensors:
+                self.tensors[name] = tensor.clone()
+            elif tensor.is_floating_point():
+                self.tensors[name].lerp_(tensor, share)
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        if not self.tensors:
+            yield
+            return
+        current = self._network.snapshot()
+        self._network.restore(self.tensors)
+        try:
+            yield
+        finally:
+            self._network.restore(current)

@@ -129,7 +129,6 @@ _FINE_TUNING_D2_VL: Settings = {
 }
 
 # The papers' methods at a laptop's width: none of our additions, and trained until they settle.
-_UNTIL_SETTLED: Settings = {"epochs": 30, "patience": 3, "schedule": "constant"}
 _NARROW = _combined(
     _LAPTOP,
     {
@@ -144,10 +143,16 @@ _NARROW = _combined(
             **{"caption_share": 1.0, "consensus_power": 0.0},
             **{"vary_frames": False, "feature_dropout": 0.0},
         },
-        "train": {**_UNTIL_SETTLED, "learning_rate": 1e-3, "identification_weight": 0.0},
-        "scst": {**_UNTIL_SETTLED, "learning_rate": 1e-4},
+        "train": {
+            **{"epochs": 30, "monitor": "perplexity", "min_gain": 0.01, "patience": 1},
+            **{"learning_rate": 2e-3, "schedule": "constant", "average_steps": 200},
+            **{"clips_per_batch": 24, "captions_per_clip": 5},
+            **{"identification_weight": 0.0, "validation_beam": 1},
+        },
+        "scst": {"epochs": 30, "patience": 2, "learning_rate": 1e-4},
     },
 )
+_NARROW_BY_PAPER = {"d2": _NARROW, "vadd": _combined(_NARROW, {"train.learning_rate": 6e-3})}
 
 
 def _d2(residual: bool, temporal: bool, syntax: bool, more: Settings | None = None) -> Settings:
@@ -198,7 +203,10 @@ PRESETS: dict[str, Settings] = {
     ),
     "d2-paper": _D2_PAPER,
     "vadd-paper": _VADD_PAPER,
-    **{name: _combined(_NARROW, switches) for name, switches in _ABLATIONS.items()},
+    **{
+        name: _combined(_NARROW_BY_PAPER[switches.get("architecture", "d2")], switches)
+        for name, switches in _ABLATIONS.items()
+    },
 }
 
 

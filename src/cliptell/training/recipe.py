@@ -101,6 +101,12 @@ class TrainConfig(Stage):
     parent_clips: Natural = 150
     """In fine-tuning, the clips that the base model counts as; 0 turns rehearsing it off."""
     keep: Literal["best", "last"] = "best"
+    monitor: Literal["CIDEr", "perplexity"] = "CIDEr"
+    """What says which cross-entropy epoch is best. On few clips, perplexity is much steadier."""
+    min_gain: Share = 0.0
+    """An epoch that lowers perplexity by less than this share counts against patience."""
+    average_steps: Natural = 0
+    """Validate and keep a moving average of the weights over about so many steps."""
     identification_weight: Amount = 0.0
     """The best checkpoint has the highest validation CIDEr + this * percent identified."""
     validation_beam: Count = 5

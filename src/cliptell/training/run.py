@@ -30,7 +30,7 @@ from cliptell.training.processes import in_turn, join_processes
 from cliptell.training.recipe import Recipe, flatten
 from cliptell.training.saving import RUN_FOLDER, claimed, model_card, save_model
 from cliptell.training.setup import Material, Setup, set_up
-from cliptell.training.validation import Validator, sweep_teacher_share
+from cliptell.training.validation import Validator, perplexity, sweep_teacher_share
 
 logger = logging.getLogger(__name__)
 
@@ -101,7 +101,10 @@ def train(
 
         def validate() -> dict[str, float]:
             plain = Profile(beam=recipe.train.validation_beam)
-            return validator.run(network, vocabulary, plain).scores
+            scores = validator.run(network, vocabulary, plain).scores
+            if setup.held_out:
+                scores["perplexity"] = perplexity(network, setup.held_out)
+            return scores
 
         loop = Loop(network, setup.data, validate, checkpoint, out / RUN_FOLDER, accelerator, track)
         loop.run([CrossEntropy(setup.data, setup.replay), SelfCritical(setup.data, vocabulary)])

@@ -52,6 +52,8 @@ class Setup:
     new_words: set[str]
     """Those for which the base model has no single token."""
     replay: Replay | None
+    held_out: TrainingData | None
+    """The validation clips, where their perplexity is wanted."""
 
 
 def set_up(
@@ -112,19 +114,28 @@ def set_up(
         replay = Replay(model, known, donors, weight, vocabulary.rarity)
         replay.prepare(recipe.max_tokens, track)
 
-    states = None
-    if recipe.uses_syntax and recipe.train.epochs:
-        syntax: Any = model.get_submodule("syntax").to(device)
-        states = SyntaxStates(syntax, recipe.syntax, syntax_weights, tokens, track)
+    def prepared(examples: Sequence[Example], captions: list[list[Caption]]) -> TrainingData:
+        states = None
+        if recipe.uses_syntax and recipe.train.epochs:
+            syntax: Any = model.get_submodule("syntax").to(device)
+            rows = (caption.tokens for clip in captions for caption in clip)
+            states = SyntaxStates(syntax, recipe.syntax, syntax_weights, rows, track)
+        return TrainingData(recipe, material.footage, examples, captions, synthetic, states)
+
+    validation = None
+    if recipe.train.monitor == "perplexity":
+        all_captions = choose_captions(material.validation, tokeniser, share=1, power=0)
+        validation = prepared(material.validation, all_captions)
     return Setup(
         network,
-        TrainingData(recipe, material.footage, material.training, captions, synthetic, states),
+        prepared(material.training, captions),
         vocabulary,
         syntax_weights,
         means.shape[1],
         list(map(tokeniser.bag, everything)) if recipe.forecasts else [],
         new_words,
         replay,
+        validation,
     )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from accelerate import Accelerator
 from accelerate.utils import gather_object
 
@@ -15,6 +16,7 @@ from cliptell.metrics import CiderD, dangling, identified
 from cliptell.models.runtime import TorchRuntime
 from cliptell.models.vadd import Vadd
 from cliptell.text.vocabulary import Vocabulary
+from cliptell.training.batches import Group, TrainingData, to_tensor
 from cliptell.training.footage import Footage
 from cliptell.training.network import Network
 
@@ -84,6 +86,21 @@ class Validator:
             "dangling": 100 * sum(map(dangling, captions.values())) / len(captions),
         }
         return Outcome(drafts, ciders.tolist(), scores)
+
+
+@torch.no_grad()
+def perplexity(network: Network, data: TrainingData) -> float:
+    """Per token, of all the captions of `data`'s clips."""
+    model, frames = network.eval().model, data.recipe.encoder.frames
+    device, surprise, tokens = model.output.weight.device, 0.0, 0
+    groups = [Group(clip, captions) for clip, captions in enumerate(data.captions)]
+    size = max(1, _ROWS_A_BATCH // max(map(len, data.captions)))
+    for batch in (groups[first : first + size] for first in range(0, len(groups), size)):
+        read = (data.footage.read(data.examples[group.clip], frames, None) for group in batch)
+        memory = model.encode(to_tensor(np.stack(list(map(network.embed, read))), device))
+        surprise -= model.log_likelihood(memory, data.collate(batch, device)).sum().item()
+        tokens += sum(group.tokens for group in batch)
+    return float(np.exp(surprise / tokens))
 
 
 def sweep_teacher_share(
