@@ -141,7 +141,11 @@ class Profile(Section):
     """How much that choice favours naming what is rare and likely over plain agreement.
     For `d2-vl`, the weight of a sentence's cosine to the frames against its score."""
     fluency: Annotated[float, Field(ge=0)] = 0.0
-    """How much it favours a sentence that reads well: likely to GPT-2, or else to the decoder."""
+    """The weight in that choice of the decoder's mean log-probability of a token."""
+    likelihood: Annotated[float, Field(ge=0)] = 0.0
+    """The weight of their sum, which prefers a short sentence to one that piles up words."""
+    absence: Annotated[float, Field(ge=0)] = 0.0
+    """With samples, what naming a person costs, for each unit of log-odds that nobody is seen."""
     forecast_share: Share = 0.0
     """The forecaster's say, against the samples', in which words are expected."""
     guidance: Annotated[tuple[Annotated[float, Field(ge=0)], ...], Field(max_length=8)] = ()

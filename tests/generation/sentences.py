@@ -17,7 +17,8 @@ COOKING = {
 DOGS = {"a dog is running": 0.5, "two dogs run in the snow": 0.3, "a dog runs in the snow": 0.2}
 LECTURE = {"a man is talking about an onion": 0.55, "a man is holding up an onion": 0.45}
 STUTTER = {"a chef is slicing onions onion": 0.55, "a chef is slicing red onions": 0.45}
-CLIPS = [COOKING, DOGS, LECTURE, STUTTER]
+STREET = {"a man is driving a car": 0.7, "a car is driving": 0.3}
+CLIPS = [COOKING, DOGS, LECTURE, STUTTER, STREET]
 OTHERS = [f"a {who} is talking in the room{n}" for n, who in enumerate(["man", "person"] * 40)]
 CORPUS = {str(n): list(each) for n, each in enumerate([*CLIPS, *([text] for text in OTHERS)])}
 
@@ -39,8 +40,10 @@ def forecast_of(words):
 class Sentences:
     """Both the runtime and its stepper. A clip's features are its number in `CLIPS`."""
 
-    def __init__(self, numbers=(), copies=1, *, expects=None, dislikes=None):
-        self.expects, self.dislikes = expects, dislikes
+    meanings = None
+
+    def __init__(self, numbers=(), copies=1, *, expects=None):
+        self.expects = expects
         self.clips, self.copies, self.attention = len(numbers), copies, None
         self.odds = [CLIPS[number] for number in numbers for _ in range(copies)]
         self.prefixes = [()] * len(self.odds)
@@ -50,11 +53,6 @@ class Sentences:
 
     def forecast(self, features):
         return np.tile(forecast_of(self.expects), (len(features), 1)) if self.expects else None
-
-    def score_with_language_model(self, captions):
-        if self.dislikes:
-            return [np.where(np.equal(c, encode(self.dislikes)[0]), -9.0, -1.0) for c in captions]
-        return None
 
     def advance(self, tokens, parents):
         self.prefixes = [

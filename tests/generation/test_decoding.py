@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from cliptell.errors import CliptellError
 from cliptell.generation.decoding import (
     NEVER_WRITTEN,
-    Guide,
     SearchOptions,
     beam_search,
     sample,
@@ -119,15 +118,19 @@ def test_a_tokens_attention_is_that_of_the_step_that_chose_it():
 
 
 @given(st.integers(0, 999))
-def test_a_guide_orders_the_beam_and_leaves_its_probabilities_alone(seed):
+def test_a_reward_orders_the_beam_and_leaves_its_probabilities_alone(seed):
     stepper, rng = Tables([seed], 64), np.random.default_rng(seed)
-    guide = Guide(rng.random((1, 7), np.float32) * 3, rng.random(7, np.float32) * -3)
-    (beam,) = beam_search(stepper, SearchOptions(4), guide)
+    first_use, later_use = rng.random(7, np.float32) * 3, rng.random(7, np.float32) * -3
+
+    def reward(step, clips, written):
+        return step + [np.where(np.isin(range(7), row), later_use, first_use) for row in written]
+
+    (beam,) = beam_search(stepper, SearchOptions(4), reward)
     merits = []
     for each in beam:
         assert each.log_probability == pytest.approx(stepper.score(each.tokens), abs=1e-5)
         rewards = [
-            guide.later_use[token] if token in each.tokens[:n] else guide.first_use[0, token]
+            later_use[token] if token in each.tokens[:n] else first_use[token]
             for n, token in enumerate(each.tokens)
         ]
         merits.append(each.log_probability + sum(rewards))

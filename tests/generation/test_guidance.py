@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from cliptell.generation.guidance import Guidance
+from cliptell.generation.guidance import HintedGuidance
 from cliptell.storage.model_folder import Weights
 
 THE, BOAT, SHIP, SUNSET = range(4)
@@ -12,7 +12,7 @@ THE, BOAT, SHIP, SUNSET = range(4)
 def paid(written, step=(-1, -1, -1, -1)):
     tensors = {"tokens": np.arange(4), "frequency": np.zeros(4), "rarity": np.ones(4)}
     tensors["words"] = np.array([[0, 0, 0], [1, 0, 0], [0.7, 0.7, 0], [0, 0, 1]])
-    guidance, step = Guidance(Weights(Path(), tensors), 3**0.5), np.array([step], np.float32)
+    guidance, step = HintedGuidance(Weights(Path(), tensors), 3**0.5), np.array([step], np.float32)
     worth = guidance.worth(np.zeros((1, 4), np.float32))
     return (guidance.reward(worth, step, np.array([0]), [written]) - step)[0].tolist()
 

@@ -1,18 +1,19 @@
 import numpy as np
 import pytest
 
-from cliptell.config import Profile
-from cliptell.generation import selection
+from cliptell.config import ModelConfig, Profile
+from cliptell.generation import people, selection
 from cliptell.generation.selection import CaptionSelector
 from tests.generation.sentences import VOCABULARY, Sentences
 
-COOKING, DOGS, LECTURE, STUTTER = range(4)
+COOKING, DOGS, LECTURE, STUTTER, STREET = range(5)
+CONFIG = ModelConfig(architecture="vadd", text={"max_words": 11})
 EVERYTHING = {"specificity": 0.5, "fluency": 0.5, "forecast_share": 0.5, "guidance": (0, 2)}
 
 
-def select(clips, runtime=None, beam=6, **profile):
+def select(clips, runtime=None, beam=6, config=CONFIG, **profile):
     selector = CaptionSelector(
-        runtime or Sentences(), VOCABULARY, 12, Profile(beam=beam, **profile)
+        runtime or Sentences(), VOCABULARY, config, Profile(beam=beam, **profile)
     )
     return selector.select(np.array(clips))
 
@@ -39,10 +40,21 @@ def test_guidance_finds_a_sentence_that_a_narrow_beam_misses():
     assert say(COOKING, runtime, **narrow, guidance=(0, 2)) == "a chef is slicing an onion"
 
 
-def test_a_sentence_that_reads_badly_loses():
-    runtime = Sentences(dislikes="woman")
-    assert say(COOKING, runtime) == "a woman is slicing an onion"
-    assert say(COOKING, runtime, fluency=2) == "a chef is slicing an onion"
+@pytest.mark.parametrize("weight", ["fluency", "likelihood"])
+def test_the_decoders_own_probability_can_outweigh_the_consensus(weight):
+    runtime, chef = Sentences(expects="chef"), {"forecast_share": 0.5}
+    assert "chef" in say(COOKING, runtime, **chef)
+    assert "chef" not in say(COOKING, runtime, **chef, **{weight: 50})
+
+
+def test_nobody_is_named_where_nobody_is_seen(monkeypatch):
+    search = {"beam": 1, "guidance": (0,), "absence": 2}
+    monkeypatch.setattr(people, "absence", lambda features: np.array([0.0]))
+    assert say(STREET, **search) == "a man is driving a car"
+    monkeypatch.setattr(people, "absence", lambda features: np.array([3.0]))
+    assert say(STREET, **search) == "a car is driving"
+    other = ModelConfig(architecture="vadd", encoder={"name": "microsoft/resnet-50"})
+    assert say(STREET, **search, config=other) == "a man is driving a car"
 
 
 @pytest.mark.parametrize(
@@ -54,6 +66,8 @@ def test_a_sentence_that_reads_badly_loses():
 )
 def test_a_faulty_sentence_loses_though_it_is_likelier(monkeypatch, clip, penalty, faulty, sound):
     assert say(clip, beam=2).endswith(sound)
+    monkeypatch.setattr(selection, "_HEARD_PENALTY", 0)
+    assert say(clip, beam=2).endswith(sound)
     monkeypatch.setattr(selection, penalty, 0)
     assert say(clip, beam=2).endswith(faulty)
 
@@ -61,6 +75,6 @@ def test_a_faulty_sentence_loses_though_it_is_likelier(monkeypatch, clip, penalt
 @pytest.mark.parametrize("samples", [1, 5, 32])
 @pytest.mark.parametrize("profile", [{}, EVERYTHING], ids=["plain", "everything"])
 def test_a_clips_caption_is_independent_of_its_batch(samples, profile):
-    runtime, clips = Sentences(expects="red", dislikes="the"), [DOGS, COOKING, LECTURE, DOGS]
+    runtime, clips = Sentences(expects="red"), [DOGS, COOKING, LECTURE, DOGS]
     alone = [select([clip], runtime, samples=samples, **profile)[0] for clip in clips]
     assert select(clips, runtime, samples=samples, **profile) == alone

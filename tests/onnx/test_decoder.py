@@ -118,24 +118,17 @@ def test_forecasts_match_torch(make_bundle, settings, frames):
     np.testing.assert_allclose(actual, expected, atol=1e-4)
 
 
-def test_language_model_scores_match_torch_and_are_probabilities(make_bundle):
-    bundle, writable = make_bundle({}), range(END, len(VOCABULARY))
-    captions = [(4, 5, 6, END), (7, END), *((4, token) for token in writable)]
-    expected, actual = (
-        load(bundle).score_with_language_model(captions) for load in RUNTIMES.values()
-    )
-    assert list(map(len, actual)) == list(map(len, captions))
-    np.testing.assert_allclose(np.concatenate(actual), np.concatenate(expected), atol=1e-4)
-    assert sum(np.exp(each[1]) for each in actual[2:]) == pytest.approx(1, abs=1e-4)
+def test_both_runtimes_give_the_hints_as_meanings(make_bundle):
+    bundle = make_bundle(HINTED)
+    expected, actual = (load(bundle).meanings for load in RUNTIMES.values())
+    assert expected.shape == (len(VOCABULARY), HINTED["hint_width"])
+    np.testing.assert_allclose(actual, expected)
 
 
 @pytest.mark.parametrize("runtime", RUNTIMES)
-def test_a_plain_model_neither_forecasts_nor_has_a_language_model(make_bundle, runtime):
+def test_a_plain_model_has_neither_forecasts_nor_meanings(make_bundle, runtime):
     runtime = RUNTIMES[runtime](make_bundle({"architecture": "vadd"}))
-    assert (
-        runtime.forecast(features(1, 2)) is None
-        and runtime.score_with_language_model([(4, END)]) is None
-    )
+    assert runtime.forecast(features(1, 2)) is None and runtime.meanings is None
 
 
 @pytest.mark.parametrize("runtime", RUNTIMES)

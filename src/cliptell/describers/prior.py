@@ -11,8 +11,8 @@ from cliptell.describers.options import ModelOptions
 from cliptell.describers.protocols import Description
 from cliptell.describers.vlm.question import tidied
 from cliptell.errors import InputError, UsageError, require_extra
-from cliptell.generation.continuation import Answer, Reward, Tokens, log_softmax, search
-from cliptell.generation.decoding import Floats, Ids
+from cliptell.generation.continuation import Answer, log_softmax, search
+from cliptell.generation.decoding import Floats, Ids, Reward, Tokens
 from cliptell.onnx.llama import LanguageModel, Shape
 from cliptell.onnx.smolvlm import ImageEncoder
 from cliptell.storage.hub import fetch_file, fetch_json

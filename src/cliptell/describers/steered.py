@@ -17,9 +17,9 @@ from cliptell.describers.trained import choose_profile
 from cliptell.describers.vlm import question
 from cliptell.describers.vlm.smolvlm import as_video
 from cliptell.errors import UsageError
-from cliptell.generation.continuation import Answer, Tokens
-from cliptell.generation.decoding import Floats
-from cliptell.generation.guidance import Guidance
+from cliptell.generation.continuation import Answer
+from cliptell.generation.decoding import Floats, Tokens
+from cliptell.generation.guidance import HintedGuidance
 from cliptell.generation.selection import Draft
 from cliptell.onnx.d2_vl import Steering
 from cliptell.onnx.text import load_text_encoder
@@ -70,7 +70,9 @@ class SteeredDescriber:
         self._prior = Prior(config.prior.source, options, profile.key_merge)
         self._prior.check(options.prompt or "")
         self._steering = Steering(bundle)
-        self._guidance = Guidance(bundle.weights, profile.guidance[0]) if profile.guidance else None
+        self._guidance = None
+        if profile.guidance:
+            self._guidance = HintedGuidance(bundle.weights, profile.guidance[0])
         self._frames = load_frame_encoder(config.encoder, options, profile.merge)
         self._text = load_text_encoder(*config.encoder.source, threads=1, quantised=True)
 

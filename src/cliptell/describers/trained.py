@@ -51,7 +51,7 @@ class TrainedDescriber:
                 "use it through cliptell evaluate --features"
             )
         runtime = _load_runtime(bundle, options)
-        self._selector = CaptionSelector(runtime, bundle.vocabulary, config.max_tokens, profile)
+        self._selector = CaptionSelector(runtime, bundle.vocabulary, config, profile)
         # PyTorch spreads each operator over the cores by itself.
         self._threads = 1 if options.wants_torch else options.threads or available_cores()
         self._encoder: FrameEncoder | None = None

@@ -10,12 +10,7 @@ from typing import Protocol
 
 import numpy as np
 
-from cliptell.generation.decoding import Floats, Ids
-
-Tokens = tuple[int, ...]
-
-Reward = Callable[[Floats, Ids, list[Tokens]], Floats]
-"""From a `Writer`'s log-probabilities, and its prompts and tokens, to what each token scores."""
+from cliptell.generation.decoding import Floats, Ids, Reward, Tokens
 
 
 class Writer(Protocol):

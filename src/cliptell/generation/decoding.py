@@ -4,7 +4,7 @@ Rows are laid out clip by clip: row `clip * copies + copy`.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -16,6 +16,12 @@ from cliptell.text.vocabulary import END, PAD, START, UNKNOWN
 
 Floats = NDArray[np.float32]
 Ids = NDArray[np.int64]
+Tokens = tuple[int, ...]
+
+Reward = Callable[[Floats, Ids, list[Tokens]], Floats]
+"""From rows' log-probabilities, their clips and their tokens so far, to what each token scores.
+
+It steers a search, and is no part of a hypothesis's log-probability."""
 
 NEVER_WRITTEN = [PAD, START, UNKNOWN]
 
@@ -41,14 +47,15 @@ class Stepper(Protocol):
 
 
 class Runtime(Protocol):
+    @property
+    def meanings(self) -> Floats | None:
+        """(vocabulary, width): the concept hints' vector of each token, if the model has them."""
+
     def begin(self, features: Floats, copies: int) -> Stepper:
         """Encode (clips, frames, width) features once, for `copies` rows each."""
 
     def forecast(self, features: Floats) -> Floats | None:
         """(clips, vocabulary) logits of the words that people would use, if the model has them."""
-
-    def score_with_language_model(self, captions: Sequence[tuple[int, ...]]) -> list[Floats] | None:
-        """GPT-2's log-probability of each token of each caption, if the model has a GPT-2."""
 
 
 @dataclass(frozen=True)
@@ -69,18 +76,8 @@ class SearchOptions:
     length_reward: float = 0.0
 
 
-@dataclass(frozen=True)
-class Guide:
-    """Rewards that steer a beam search. They are no part of a hypothesis's log-probability."""
-
-    first_use: Floats
-    """(clips, vocabulary)."""
-    later_use: Floats
-    """(vocabulary,)."""
-
-
 def beam_search(
-    stepper: Stepper, options: SearchOptions, guide: Guide | None = None
+    stepper: Stepper, options: SearchOptions, reward: Reward | None = None
 ) -> list[list[Hypothesis]]:
     """Each clip's hypotheses, best first. The beam is as wide as the stepper has copies."""
     clips, width = stepper.clips, stepper.copies
@@ -95,8 +92,10 @@ def beam_search(
     for position in range(options.max_tokens):
         step = stepper.advance(np.where(ended, PAD, history[:, -1]), parents)
         gains = step + np.float32(options.length_reward)
-        if guide is not None:
-            gains += _rewards(guide, history, width)
+        if reward is not None:
+            live = np.flatnonzero(~ended)
+            written = list(map(tuple, history[live, 1:].tolist()))
+            gains[live] = reward(gains[live], live // width, written)
         gains[:, NEVER_WRITTEN] = -np.inf
         if position == options.max_tokens - 1:
             gains[:, END + 1 :] = -np.inf
@@ -169,12 +168,6 @@ def trace_attention(stepper: Stepper, captions: Sequence[Sequence[int]]) -> list
         steps.append(stepper.attention())
     weights = np.stack(steps, axis=1)
     return [weights[row, : len(caption)] for row, caption in enumerate(captions)]
-
-
-def _rewards(guide: Guide, history: Ids, copies: int) -> Floats:
-    rewards = guide.first_use.repeat(copies, axis=0)
-    np.put_along_axis(rewards, history, guide.later_use[history], axis=1)
-    return rewards
 
 
 def _spread(draws: NDArray[np.float64], history: Ids, copies: int) -> NDArray[np.float64]:

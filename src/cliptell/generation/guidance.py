@@ -1,4 +1,4 @@
-"""Rewards a search of `d2-vl` for naming what the frames show, as far as the sentence can bear.
+"""Rewards a search for naming what the frames show, as far as the sentence can bear.
 
 The likeliest sentence is a short and safe one. But a plain reward for expected words stacks them
 up, as in "boat ship sailing", so a word is paid only where it is plausible and says something new.
@@ -6,8 +6,8 @@ up, as in "boat ship sailing", so a word is paid only where it is plausible and 
 
 import numpy as np
 
-from cliptell.generation.continuation import Tokens, log_softmax
-from cliptell.generation.decoding import Floats, Ids
+from cliptell.generation.continuation import log_softmax
+from cliptell.generation.decoding import Floats, Ids, Tokens
 from cliptell.storage.model_folder import Weights
 
 _PLAUSIBLE = 4.0
@@ -20,23 +20,14 @@ _REPEAT_PENALTY = 1.0
 
 
 class Guidance:
-    def __init__(self, weights: Weights, strength: float) -> None:
-        self._hinted = hinted = weights["words"].any(axis=1)
-        self._tokens = weights["tokens"][hinted].astype(np.int64)
-        self._columns = {token: column for column, token in enumerate(self._tokens.tolist())}
-        vectors = weights["words"][hinted]
-        self._meanings = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
-        self._frequency = weights["frequency"][hinted]
-        self._rarity = strength * weights["rarity"][hinted]
-
-    def worth(self, matches: Floats) -> Floats:
-        """What each hinted word earns, from how well each token matches each clip.
-
-        The root gives a rare word that is only possible a chance against a likely, dull one.
-        """
-        return np.exp(log_softmax(matches[:, self._hinted] + self._frequency) / 2) * self._rarity
+    def __init__(self, tokens: Ids, meanings: Floats) -> None:
+        """The `tokens` that may be paid, and a vector for each: zero where none is known."""
+        self._tokens = tokens
+        self._columns = {token: column for column, token in enumerate(tokens.tolist())}
+        self._meanings = meanings / np.linalg.norm(meanings, axis=1, keepdims=True).clip(min=1e-6)
 
     def reward(self, worth: Floats, step: Floats, clips: Ids, written: list[Tokens]) -> Floats:
+        """Given (clips, `tokens`) `worth`, this is a `Reward`."""
         scores = step.copy()
         for row, clip, tokens in zip(scores, clips, written, strict=True):
             if not tokens:  # a sentence that opens with its best word reads like a list of tags
@@ -48,3 +39,20 @@ class Guidance:
             pay = worth[clip, plausible] * new * (_STACKED if tokens[-1] in self._columns else 1)
             row[self._tokens[plausible]] += pay - _REPEAT_PENALTY * (alike > _SAME).any(axis=1)
         return scores
+
+
+class HintedGuidance(Guidance):
+    """For `d2-vl`, whose words are worth as much as their concept hints match the clip."""
+
+    def __init__(self, weights: Weights, strength: float) -> None:
+        self._hinted = hinted = weights["words"].any(axis=1)
+        super().__init__(weights["tokens"][hinted].astype(np.int64), weights["words"][hinted])
+        self._frequency = weights["frequency"][hinted]
+        self._rarity = strength * weights["rarity"][hinted]
+
+    def worth(self, matches: Floats) -> Floats:
+        """What each hinted word earns, from how well each token matches each clip.
+
+        The root gives a rare word that is only possible a chance against a likely, dull one.
+        """
+        return np.exp(log_softmax(matches[:, self._hinted] + self._frequency) / 2) * self._rarity

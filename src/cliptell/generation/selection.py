@@ -5,20 +5,24 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
-from numpy.typing import NDArray
 
-from cliptell.config import Profile
+from cliptell.config import ModelConfig, Profile
+from cliptell.generation import people
 from cliptell.generation.consensus import Consensus, sample_references
 from cliptell.generation.decoding import (
     Floats,
-    Guide,
     Hypothesis,
+    Ids,
+    Reward,
     Runtime,
     SearchOptions,
+    Tokens,
     beam_search,
 )
+from cliptell.generation.guidance import Guidance
 from cliptell.metrics.wording import claims_sound, dangling
 from cliptell.text.sentences import FUNCTION_WORDS
 from cliptell.text.vocabulary import Vocabulary
@@ -27,13 +31,15 @@ PRIOR_CALIBRATION = (1.5, 0.5, 1.0)
 """Where fitting the coefficients of `Draft.confidence` starts."""
 
 _SAMPLE_TOKENS = 20  # later tokens add little to a consensus, and each costs a step for all rows
-_SOUND_PENALTY = 0.7
-"""The model hears nothing, so a caption that claims sound must be twice as good to win."""
+_SOUND_PENALTY = 1.0
+"""The model hears nothing, so a caption that claims sound must be far better to win."""
+_HEARD = ("about", "explaining", "explains", "describing", "describes", "discussing", "discusses")
+_HEARD_PENALTY = 2.0
+"""In a guided search, for a word that leads to such a claim, or the beam would hold little else."""
 _REPEAT_PENALTY = 3.0
 """In a guided search, for using a token again; it would otherwise loop on what it expects."""
-_ECHO_PENALTY, _ENDING = 0.5, re.compile("(?:ing|ed|es|s|e)$")
-_MOST_SURPRISING = -9.0
-"""A floor on a token's log-probability, or GPT-2 would veto the words that a user has taught."""
+_ECHO_PENALTY, _ENDING = 1.0, re.compile("(?:ing|ed|es|s|e)$")
+_PENALTIES_IN_THE_CHOICE = 0.3
 _TINY = 1e-4
 
 
@@ -55,7 +61,7 @@ class CaptionSelector:
 
     runtime: Runtime
     vocabulary: Vocabulary
-    max_tokens: int
+    config: ModelConfig
     profile: Profile
 
     def select(self, features: Floats) -> list[Draft]:
@@ -66,72 +72,89 @@ class CaptionSelector:
         """All the captions that were considered for each clip, best first."""
         if not self.profile.samples:
             return [[self._draft(each, None) for each in beam] for beam in self._search(features)]
-        references = self._references(features)
+        references, penalties = self._references(features), self._penalties(features)
         guided = self.profile.guidance
-        pools = self._guided(features, references) if guided else self._search(features)
-        return [self._ranked(*pair) for pair in zip(pools, references, strict=True)]
+        pools = self._guided(features, references, penalties) if guided else self._search(features)
+        return list(map(self._ranked, pools, references, penalties))
 
     @cached_property
     def _rarity(self) -> Floats:
         return np.array(self.vocabulary.rarity or [1] * len(self.vocabulary), np.float32)
 
     @cached_property
-    def _guided_tokens(self) -> NDArray[np.bool_]:
+    def _guided_tokens(self) -> Ids:
         """Only a word's first piece: a reward for a later one glues it to the wrong word."""
         opening = list(map(self.vocabulary.opens_word, range(len(self.vocabulary))))
-        return self.vocabulary.content & np.array(opening)
+        return np.flatnonzero(self.vocabulary.content & np.array(opening))
 
-    def _search(self, features: Floats, guide: Guide | None = None) -> list[list[Hypothesis]]:
-        options = SearchOptions(self.max_tokens, self.profile.length_reward)
-        return beam_search(self.runtime.begin(features, self.profile.beam), options, guide)
+    @cached_property
+    def _guidance(self) -> Guidance:
+        tokens, meanings = self._guided_tokens, self.runtime.meanings
+        unknown = np.zeros((len(tokens), 1), np.float32)
+        return Guidance(tokens, unknown if meanings is None else meanings[tokens])
+
+    def _search(self, features: Floats, reward: Reward | None = None) -> list[list[Hypothesis]]:
+        options = SearchOptions(self.config.max_tokens, self.profile.length_reward)
+        return beam_search(self.runtime.begin(features, self.profile.beam), options, reward)
+
+    def _penalties(self, features: Floats) -> Floats:
+        """(clips, vocabulary): what a token costs for claiming what cannot be seen."""
+        penalties = np.zeros((len(features), len(self.vocabulary)), np.float32)
+        penalties[:, self.vocabulary.whole_words(_HEARD)] = _HEARD_PENALTY
+        if self.profile.absence and people.can_tell(self.config.encoder):
+            nobody = self.profile.absence * people.absence(features)
+            penalties[:, self.vocabulary.whole_words(people.WORDS)] = nobody[:, None]
+        return penalties
 
     def _references(self, features: Floats) -> list[Consensus]:
         stepper = self.runtime.begin(features, self.profile.samples)
-        references = sample_references(stepper, min(self.max_tokens, _SAMPLE_TOKENS), self._rarity)
+        length = min(self.config.max_tokens, _SAMPLE_TOKENS)
+        references = sample_references(stepper, length, self._rarity)
         share = self.profile.forecast_share
         if share and (forecasts := self.runtime.forecast(features)) is not None:
             for consensus, forecast in zip(references, forecasts, strict=True):
                 consensus.mix_in(forecast, self.vocabulary.content, share)
         return references
 
-    def _guided(self, features: Floats, references: list[Consensus]) -> list[list[Hypothesis]]:
+    def _guided(
+        self, features: Floats, references: list[Consensus], penalties: Floats
+    ) -> list[list[Hypothesis]]:
         """Each clip's beams, pooled. Left alone, a beam holds variants of one safe sentence."""
-        strengths, guided = self.profile.guidance, self._guided_tokens
+        strengths, content = self.profile.guidance, self.vocabulary.content
         # The root gives a rare word that is only possible a chance against a likely, dull one.
-        worth = [np.sqrt(each.word_counts) * self._rarity * guided for each in references]
-        guide = Guide(
-            first_use=np.stack([strength * clip for clip in worth for strength in strengths]),
-            later_use=np.float32(-_REPEAT_PENALTY) * guided,
-        )
-        beams = self._search(features.repeat(len(strengths), axis=0), guide)
-        return [
-            [hypothesis for beam in beams[first : first + len(strengths)] for hypothesis in beam]
-            for first in range(0, len(beams), len(strengths))
-        ]
+        values = [(np.sqrt(r.word_counts) * self._rarity)[self._guided_tokens] for r in references]
+        worth = np.stack([strength * clip for clip in values for strength in strengths])
 
-    def _ranked(self, pool: list[Hypothesis], consensus: Consensus) -> list[Draft]:
+        def reward(step: Floats, searches: Ids, written: list[Tokens]) -> Floats:
+            step = step - penalties[searches // len(strengths)]
+            scores = self._guidance.reward(worth, step, searches, written)
+            for row, plain, tokens in zip(scores, step, written, strict=True):
+                said = [t for t in tokens if content[t] and self.vocabulary.opens_word(t)]
+                row[said] = plain[said] - _REPEAT_PENALTY
+            return scores
+
+        beams = self._search(features.repeat(len(strengths), axis=0), reward)
+        firsts = range(0, len(beams), len(strengths))
+        return [list(chain(*beams[first : first + len(strengths)])) for first in firsts]
+
+    def _ranked(
+        self, pool: list[Hypothesis], consensus: Consensus, penalties: Floats
+    ) -> list[Draft]:
         drafts = [self._draft(each, consensus) for each in {h.tokens: h for h in pool}.values()]
 
-        def merit(draft: Draft, fluency: float) -> tuple[bool, float]:
+        def merit(draft: Draft) -> tuple[bool, float]:
             text, information = " ".join(draft.words), consensus.information(draft.tokens)
             return not dangling(text), (
                 draft.evidence[1]
                 + self.profile.specificity * math.log(information + _TINY)
-                + self.profile.fluency * fluency
+                + self.profile.fluency * draft.evidence[0]
+                + self.profile.likelihood * draft.evidence[0] * len(draft.tokens)
+                - _PENALTIES_IN_THE_CHOICE * float(penalties[list(draft.tokens)].sum())
                 - _SOUND_PENALTY * claims_sound(text)
                 - _ECHO_PENALTY * _echoes(draft.words)
             )
 
-        merits = list(map(merit, drafts, self._fluencies(drafts)))
-        return [drafts[i] for i in sorted(range(len(drafts)), key=merits.__getitem__, reverse=True)]
-
-    def _fluencies(self, drafts: list[Draft]) -> list[float]:
-        """Mean log-probabilities: GPT-2's, which knows more English, or else the decoder's."""
-        if self.profile.fluency and (
-            read := self.runtime.score_with_language_model([d.tokens for d in drafts])
-        ):
-            return [float(np.maximum(each, _MOST_SURPRISING).mean()) for each in read]
-        return [draft.evidence[0] for draft in drafts]
+        return sorted(drafts, key=merit, reverse=True)
 
     def _draft(self, hypothesis: Hypothesis, consensus: Consensus | None) -> Draft:
         tokens = hypothesis.tokens

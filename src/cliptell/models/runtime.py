@@ -1,16 +1,14 @@
 """Runs models in PyTorch: on CUDA and MPS, in training, and as the reference for other runtimes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
 from cliptell.errors import UsageError
 from cliptell.generation.decoding import Floats, Ids, Stepper
 from cliptell.models.base import CaptionModel
-from cliptell.text.vocabulary import START
 from cliptell.video.clip import Pixels
 
 
@@ -45,6 +43,7 @@ class TorchRuntime:
 
     def __init__(self, model: CaptionModel) -> None:
         self.model = model
+        self.meanings = None if model.hints is None else _to_numpy(model.hints.words)
 
     def begin(self, features: Floats, copies: int) -> Stepper:
         return TorchStepper(self.model, features, copies)
@@ -56,14 +55,6 @@ class TorchRuntime:
             return None
         gists = model.gist(torch.tensor(features, device=model.output.weight.device))
         return _to_numpy(model.forecaster(gists, model.hints))
-
-    @torch.no_grad()
-    def score_with_language_model(self, captions: Sequence[tuple[int, ...]]) -> list[Floats] | None:
-        if (syntax := getattr(self.model, "syntax", None)) is None:
-            return None
-        rows = pad_sequence([torch.tensor((START, *each)) for each in captions], batch_first=True)
-        scores = _to_numpy(syntax.log_probabilities(rows.to(syntax.gpt_ids.device)))
-        return [row[: len(each)] for row, each in zip(scores, captions, strict=True)]
 
 
 class TorchStepper:

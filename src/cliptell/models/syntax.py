@@ -11,7 +11,6 @@ from transformers import DynamicCache, GPT2Model
 from cliptell.config import SyntaxConfig
 from cliptell.errors import InputError
 from cliptell.models.pretrained import load_model
-from cliptell.text.vocabulary import END
 
 
 def load_gpt(config: SyntaxConfig, tuning: Mapping[str, Any]) -> GPT2Model:
@@ -48,12 +47,6 @@ class SyntaxModel(nn.Module):
     def forward(self, tokens: Tensor) -> Tensor:
         """(rows, length) to (rows, length, width). Padding comes last, so it needs no mask."""
         return self.gpt(self.gpt_ids[tokens], use_cache=False).last_hidden_state
-
-    def log_probabilities(self, tokens: Tensor) -> Tensor:
-        """Of each of (rows, length) tokens but the first, among all that a decoder may write."""
-        words = self.gpt.wte(self.gpt_ids[END:])
-        odds = (self(tokens[:, :-1]) @ words.T).log_softmax(-1)
-        return odds.gather(2, (tokens[:, 1:, None] - END).clamp(min=0))[..., 0]
 
     def forward_tree(self, tokens: Tensor, sees: Tensor) -> Tensor:
         """States for the nodes of a prefix tree; `sees[i, j]` says that j is i or its ancestor."""

@@ -7,8 +7,7 @@ import numpy as np
 
 from cliptell.config import HINT_KNEE
 from cliptell.errors import InputError
-from cliptell.generation.continuation import Tokens
-from cliptell.generation.decoding import Floats, Ids
+from cliptell.generation.decoding import Floats, Ids, Tokens
 from cliptell.onnx.d2 import D2
 from cliptell.onnx.graph import Graph
 from cliptell.onnx.layers import Linear, Norm

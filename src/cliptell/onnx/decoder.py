@@ -1,7 +1,6 @@
 """Runs a model folder's decoder on ONNX Runtime, from graphs written on first use."""
 
 import logging
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,7 @@ from cliptell.errors import InputError
 from cliptell.generation.decoding import Floats, Ids, Stepper
 from cliptell.onnx.graph import Graph
 from cliptell.onnx.session import GraphError, Session
-from cliptell.onnx.syntax import PrefixTree, write_odds, write_syntax
+from cliptell.onnx.syntax import PrefixTree, write_syntax
 from cliptell.storage.cache import cached
 from cliptell.storage.hub import identify
 from cliptell.storage.model_folder import Bundle
@@ -34,17 +33,13 @@ class OnnxRuntime:
         key = ["decoder", RECIPE, bundle.digest, syntax]
         folder = cached("graphs", key, lambda folder: _build(folder, bundle, quantised))
         self._graphs = _Graphs(folder, bundle)
+        self.meanings = bundle.weights.get("hints.words")
 
     def begin(self, features: Floats, copies: int) -> Stepper:
         return _Stepper(self._graphs, features, copies)
 
     def forecast(self, features: Floats) -> Floats | None:
         return self._graphs.forecast(features)
-
-    def score_with_language_model(self, captions: Sequence[tuple[int, ...]]) -> list[Floats] | None:
-        return (
-            self._graphs.syntax.score_with_language_model(captions) if self._graphs.syntax else None
-        )
 
 
 class _Graphs:
@@ -53,7 +48,7 @@ class _Graphs:
         self.step = Session(folder / "step.onnx")
         self.syntax = None
         if bundle.config.uses_syntax:
-            self.syntax = PrefixTree(Session(folder / "syntax.onnx"), Session(folder / "odds.onnx"))
+            self.syntax = PrefixTree(Session(folder / "syntax.onnx"))
         self._forecast = Session(folder / "forecast.onnx") if bundle.config.forecasts else None
         self.vocabulary_size = len(bundle.vocabulary)
 
@@ -148,8 +143,6 @@ def _build(folder: Path, bundle: Bundle, quantised: bool) -> None:
             logger.info("Preparing %s for the CPU, once", config.syntax.name)
             with Graph(folder / "syntax.onnx") as g:
                 write_syntax(g, bundle, quantised=quantised)
-            with Graph(folder / "odds.onnx") as g:
-                write_odds(g, bundle)
         # Shapes that disagree show only when the graphs run, and such graphs must not be cached.
         features = np.ones((1, 2, bundle.manifest.feature_width), np.float32)
         graphs = _Graphs(folder, bundle)

@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain
 
 import numpy as np
 
@@ -22,7 +21,6 @@ from cliptell.onnx.session import Session
 from cliptell.storage.hub import fetch_json, identify
 from cliptell.storage.model_folder import Bundle
 from cliptell.storage.weights import Tensors, fetch_tensors
-from cliptell.text.vocabulary import END, START
 
 _TREE_BYTES = 64 << 20
 
@@ -93,13 +91,6 @@ def write_syntax(g: Graph, bundle: Bundle, *, quantised: bool) -> None:
     g.output(state=gpt.norm("ln_f")(x), present=g.Concat(*presents, axis=1))
 
 
-def write_odds(g: Graph, bundle: Bundle) -> None:
-    """From GPT-2's states to the log-probabilities of the decoder's tokens, from `END` on."""
-    gpt = Gpt(bundle.config.syntax.source, bundle.syntax_weights)
-    words = gpt["wte.weight"][list(bundle.vocabulary.gpt_ids or ())[END:]]
-    g.output(odds=g.LogSoftmax(g.input("states", np.float32, "rows", words.shape[1]) @ words.T))
-
-
 @dataclass(frozen=True, eq=False)
 class Prefix:
     state: Floats
@@ -112,8 +103,8 @@ class Prefix:
 class PrefixTree:
     """Threads may share it: at worst, two of them compute the same prefix."""
 
-    def __init__(self, session: Session, odds: Session) -> None:
-        self._session, self._odds = session, odds
+    def __init__(self, session: Session) -> None:
+        self._session = session
         self._layers = sum(name.startswith("past") for name in session.inputs)
         self._width = session.inputs["past0"][-1]
         self._root, self._bytes = Prefix(np.empty(0, np.float32)), 0
@@ -142,18 +133,3 @@ class PrefixTree:
                 prefix.following[token] = Prefix(state.copy(), (*prefix.past, present.copy()))
                 self._bytes += state.nbytes + present.nbytes
         return [prefix.following[token] for prefix, token in steps]
-
-    def score_with_language_model(self, captions: Sequence[tuple[int, ...]]) -> list[Floats]:
-        """The log-probability of each token. The search that wrote them left most prefixes here."""
-        paths = [self.extend([(self._root, START)]) for _ in captions]
-        for position in range(max(map(len, captions)) - 1):
-            longer = [row for row, tokens in enumerate(captions) if position + 1 < len(tokens)]
-            steps = [(paths[row][-1], captions[row][position]) for row in longer]
-            for row, prefix in zip(longer, self.extend(steps), strict=True):
-                paths[row].append(prefix)
-        rows = {prefix: row for row, prefix in enumerate(dict.fromkeys(chain(*paths)))}
-        odds = self._odds(states=np.stack([prefix.state for prefix in rows]))["odds"]
-        return [
-            odds[[rows[prefix] for prefix in path], np.subtract(tokens, END)]
-            for path, tokens in zip(paths, captions, strict=True)
-        ]

@@ -60,6 +60,11 @@ class Vocabulary:
         ids = [self._ids.get(token, UNKNOWN) for token in tokens]
         return [UNKNOWN] if UNKNOWN in ids else ids
 
+    def whole_words(self, words: Iterable[str]) -> list[int]:
+        """The tokens of those of `words` that are one token each."""
+        space = "" if self.gpt_ids is None else _SPACE
+        return [self._ids[space + word] for word in words if space + word in self._ids]
+
     def opens_word(self, token: int) -> bool:
         return self.gpt_ids is None or self.tokens[token].startswith(_SPACE)
 

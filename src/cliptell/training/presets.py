@@ -36,6 +36,16 @@ _VADD_PAPER: Settings = {
     "scst": {"epochs": 0},
 }
 
+_CHOICE: Settings = {
+    **{"beam": 6, "length_reward": 0.6, "forecast_share": 0.6},
+    **{"specificity": 0.6, "likelihood": 0.15, "absence": 2.0},
+}
+# VADD's grammar is weaker, so it is pushed less towards rare words and long sentences.
+_CAUTIOUS_CHOICE: Settings = {
+    **{"guidance": (0, 1), "length_reward": 0.3},
+    **{"specificity": 0.5, "likelihood": 0.2, "fluency": 1.0},
+}
+
 # Data is scarce on a laptop, so narrow and regularised beats the papers' widths.
 _LAPTOP: Settings = {
     "text": {"max_words": 20, "vocabulary_limit": 5000},
@@ -51,14 +61,8 @@ _LAPTOP: Settings = {
     "vadd": {"hidden": 192, "embedding": 192, "attention": 128, "dropout": 0.2},
     "hint_width": 512,
     "forecast_width": 512,
-    "best": {
-        **{"beam": 12, "guidance": (0, 1, 2), "length_reward": 0.6},
-        **{"samples": 32, "forecast_share": 0.6, "specificity": 1.5, "fluency": 0.5},
-    },
-    "fast": {
-        **{"merge": 8, "beam": 12, "guidance": (0, 1.5), "length_reward": 0.6},
-        **{"samples": 16, "forecast_share": 0.6, "specificity": 0.25, "fluency": 0.3},
-    },
+    "best": {**_CHOICE, "samples": 24, "guidance": (0.5, 1.5)},
+    "fast": {**_CHOICE, "samples": 16, "guidance": (1,), "merge": 8},
     "data": {
         "caption_share": 0.6,
         "consensus_power": 0.5,
@@ -198,8 +202,8 @@ PRESETS: dict[str, Settings] = {
     "vadd": _combined(
         _LAPTOP,
         {"architecture": "vadd", "hint_width": 384, "train.learning_rate": 3e-3},
-        # Fluency is judged by its own decoder, whose log-probabilities vary less than GPT-2's.
-        {"best.specificity": 1.0, "best.fluency": 1.0, "fast.fluency": 0.5},
+        {"vadd.teacher_share": 0.9, "train.sweep_teacher_share": False},
+        {"best": _CAUTIOUS_CHOICE, "fast": _CAUTIOUS_CHOICE},
     ),
     "d2-paper": _D2_PAPER,
     "vadd-paper": _VADD_PAPER,

@@ -62,9 +62,7 @@ class Validator:
 
     def run(self, network: Network, vocabulary: Vocabulary, profile: Profile) -> Outcome:
         network.eval()
-        selector = CaptionSelector(
-            TorchRuntime(network.model), vocabulary, self._config.max_tokens, profile
-        )
+        selector = CaptionSelector(TorchRuntime(network.model), vocabulary, self._config, profile)
         frames = profile.frames or self._config.encoder.frames
         size = max(1, _ROWS_A_BATCH // max(profile.beam, profile.samples))
         # Processes take whole batches, so that their number changes no arithmetic and none pads.

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from cliptell.annotations import Example
-from cliptell.generation.continuation import Tokens
+from cliptell.generation.decoding import Tokens
 from cliptell.models.d2_vl import Steering
 from cliptell.text.sentences import FUNCTION_WORDS
 from cliptell.training import Track

@@ -13,8 +13,7 @@ from cliptell.describers.key_frames import typical_frame
 from cliptell.describers.options import ModelOptions
 from cliptell.describers.prior import Prior
 from cliptell.describers.steered import View
-from cliptell.generation.continuation import Tokens
-from cliptell.generation.decoding import Floats
+from cliptell.generation.decoding import Floats, Tokens
 from cliptell.storage.atomic import replacing
 from cliptell.storage.cache import cache_dir
 from cliptell.storage.hub import identify

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from cliptell.annotations import Example
 from cliptell.cpu import side_by_side
 from cliptell.errors import InputError
-from cliptell.generation.continuation import Tokens
+from cliptell.generation.decoding import Tokens
 from cliptell.metrics.wording import claims_sound
 from cliptell.text.sentences import as_sentence
 from cliptell.training import Track
