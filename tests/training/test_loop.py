@@ -13,6 +13,7 @@ from cliptell.training.corpus import Tokeniser
 from cliptell.training.loop import learning_rate
 from cliptell.training.presets import preset
 from cliptell.training.recipe import Stage
+from cliptell.training.validation import Validator
 from tests import tiny
 from tests.training.runs import (
     BOTH_STAGES,
@@ -154,6 +155,15 @@ def test_each_way_of_tuning_gpt_is_stored_with_the_model(tmp_path, tuning):
     assert bool(stored) == (tuning != "none")
 
 
-def test_the_sweep_records_a_gamma_that_it_tried(tmp_path):
-    train(tmp_path, "vadd", {"train.sweep_teacher_share": True, "vadd.teacher_share": 0.123})
-    assert load_bundle(tmp_path).config.vadd.teacher_share != 0.123
+def test_gamma_is_chosen_with_the_beam_that_will_be_used(tmp_path, monkeypatch):
+    run = Validator.run
+
+    def best_at_a_gamma_for_each_beam(self, network, vocabulary, profile):
+        outcome = run(self, network, vocabulary, profile)
+        outcome.scores["CIDEr"] = -abs(network.model.teacher_share - profile.beam / 10)
+        return outcome
+
+    monkeypatch.setattr(Validator, "run", best_at_a_gamma_for_each_beam)
+    settings = {"train.sweep_teacher_share": True, "train.validation_beam": 1, "best.beam": 3}
+    train(tmp_path, "vadd", settings)
+    assert load_bundle(tmp_path).config.vadd.teacher_share == 0.3

@@ -112,8 +112,7 @@ def train(
 
         config = recipe.model
         if config.has("dual_stream") and recipe.train.sweep_teacher_share:
-            beam = recipe.train.validation_beam
-            config = sweep_teacher_share(config, network, vocabulary, validator, beam)
+            config = sweep_teacher_share(config, network, vocabulary, validator)
         outcomes = {
             name: validator.run(network, vocabulary, profile)
             for name, profile in config.profiles.items()

@@ -102,14 +102,19 @@ def perplexity(network: Network, data: TrainingData) -> float:
 
 
 def sweep_teacher_share(
-    config: ModelConfig, network: Network, vocabulary: Vocabulary, validator: Validator, beam: int
+    config: ModelConfig, network: Network, vocabulary: Vocabulary, validator: Validator
 ) -> ModelConfig:
-    """Set γ to its best, in the network and the configuration."""
+    """Set γ to its best, in the network and the configuration.
+
+    It is judged with the beam that will be used. The self-forcing stream lets any prefix end, which
+    a beam exploits and a greedy search does not.
+    """
+    search = Profile(beam=config.best.beam, length_reward=config.best.length_reward)
     model, ciders = network.model, {}
     assert isinstance(model, Vadd)
     for share in _TEACHER_SHARES:
         model.teacher_share = share
-        ciders[share] = validator.run(network, vocabulary, Profile(beam=beam)).scores["CIDEr"]
+        ciders[share] = validator.run(network, vocabulary, search).scores["CIDEr"]
     model.teacher_share = best = max(reversed(ciders), key=ciders.__getitem__)
     shown = ", ".join(f"{share}: {cider:.1f}" for share, cider in ciders.items())
     logger.info("validation CIDEr by γ: %s; keeping %s", shown, best)
