@@ -5,11 +5,17 @@ import json
 import os
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from cliptell import Captioner, Result
 from cliptell.annotations import read_annotations, read_predictions
+from cliptell.describers.loading import load_trained
+from cliptell.errors import UsageError
+from cliptell.training.checkpoint import save_checkpoint
+from cliptell.training.presets import PRESETS, fine_tuning
+from cliptell.training.resuming import starting_point
 from tests.released.record import CAPTION, MODIFIED, TRAIN
 from tests.tiny import CAPTIONS, cliptell, no_curves, own_cache  # noqa: F401
 
@@ -50,6 +56,30 @@ def test_a_checkpoint_resumes():
     done = cliptell(*TRAIN, "--preset", "vadd", "--out", "vadd-tiny", "--resume", "--epochs", 2)
     assert "resuming from step 80" in done.err
     assert [row["step"] for row in rows("vadd-tiny/run/log.jsonl") if "CIDEr" in row] == [80, 160]
+
+
+def test_a_checkpoint_resumes_again_and_again_though_its_preset_has_changed(monkeypatch):
+    changes = {"train.weight_decay": 0.5, "train.monitor": "perplexity"}
+    monkeypatch.setitem(PRESETS, "vadd", PRESETS["vadd"] | changes)
+    resume = [*TRAIN, "--preset", "vadd", "--out", "vadd-tiny", "--resume"]
+    assert "keeps the settings" in cliptell(*resume).err
+    assert "resuming from step 80" in cliptell(*resume).err
+    refused = cliptell(*resume, "--set", "train.weight_decay=0.3", status=2)
+    assert "train.weight_decay was 0.1, not 0.3" in refused.err
+
+
+@pytest.mark.parametrize(
+    ("name", "recorded"), [("d2", "491a2ae0e7c28e9c"), ("vadd", "4c33b1748b6d2abc")]
+)
+def test_a_fine_tune_of_a_bundled_model_still_knows_its_base(name, recorded):
+    material = SimpleNamespace(training=[], validation=[], without_video=[])
+    base, run = load_trained(name), Path("tuned")
+    checkpoint, recipe = starting_point(run, fine_tuning(base.config), material, base)
+    checkpoint.identity["--from"] = recorded
+    save_checkpoint(run / "checkpoint.safetensors", checkpoint)
+    assert starting_point(run, recipe, material, base)[0].identity["--from"] == base.weights_digest
+    with pytest.raises(UsageError, match=f"--from was {recorded}"):
+        starting_point(run, recipe, material, load_trained("d2-tiny"))
 
 
 def test_a_feature_file_stands_in_for_its_videos():

@@ -67,6 +67,11 @@ def train(
 
     parent = load_trained(start_from) if start_from else None
     recipe = presets.fine_tuning(parent.config) if parent else presets.preset(preset or "d2")
+    if resume:
+        require_training()
+        from cliptell.training.resuming import preset_as_begun
+
+        recipe = preset_as_begun(recipe, out)
     if config:
         recipe = recipe.changed(read_settings(config), str(config))
     recipe = recipe.changed(parse_assignments(assignments or ()))

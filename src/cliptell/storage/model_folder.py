@@ -87,8 +87,16 @@ class Bundle:
     @cached_property
     def digest(self) -> str:
         """Of the files as stored, so that it outlasts a release that adds a setting."""
+        return self._digest_of(CONFIG, *self.manifest.files)
+
+    @cached_property
+    def weights_digest(self) -> str:
+        """Of what the model has learned, whatever its settings for decoding."""
+        return self._digest_of(*self.manifest.files)
+
+    def _digest_of(self, *names: str) -> str:
         digest = hashlib.sha256()
-        for name in (CONFIG, *self.manifest.files):
+        for name in names:
             if not name.startswith(ENCODER_FOLDER):
                 digest.update((self.folder / name).read_bytes())
         return digest.hexdigest()[:16]

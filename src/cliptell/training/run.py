@@ -1,12 +1,10 @@
 """One training run, from annotations to a model folder."""
 
-import hashlib
 import logging
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from accelerate import Accelerator
 from accelerate.utils import gather_object
@@ -19,15 +17,15 @@ from cliptell.models.assembly import load_caption_model
 from cliptell.storage.model_folder import Bundle
 from cliptell.text.vocabulary import Vocabulary
 from cliptell.training import Track, quietly
-from cliptell.training.checkpoint import Checkpoint, Progress, load_checkpoint
 from cliptell.training.fine_tuning import Report, taught_words
 from cliptell.training.forecasting import train_forecaster
-from cliptell.training.loop import CHECKPOINT, Loop
+from cliptell.training.loop import Loop
 from cliptell.training.material import Inputs, gather
 from cliptell.training.network import Network
 from cliptell.training.objectives import CrossEntropy, SelfCritical
 from cliptell.training.processes import in_turn, join_processes
 from cliptell.training.recipe import Recipe, flatten
+from cliptell.training.resuming import starting_point
 from cliptell.training.saving import RUN_FOLDER, claimed, model_card, save_model
 from cliptell.training.setup import Material, Setup, set_up
 from cliptell.training.validation import Validator, perplexity, sweep_teacher_share
@@ -35,13 +33,6 @@ from cliptell.training.validation import Validator, perplexity, sweep_teacher_sh
 logger = logging.getLogger(__name__)
 
 _CHECKED = 24
-
-# These leave the steps already taken as they were, so a resumed run may change them.
-_FREE_ON_RESUME = (
-    *("best.", "fast.", "scst.epochs", "train.epochs", "train.max_steps", "train.accumulation"),
-    *("train.checkpoint_minutes", "train.gradient_checkpointing", "train.mixed_precision"),
-    *("forecast.", "train.parent_clips"),
-)
 
 
 @dataclass(frozen=True)
@@ -80,7 +71,7 @@ def train(
             if accelerator.is_main_process:
                 held.enter_context(claimed(out, resume))
             material, recipe = gather(inputs, recipe, parent, accelerator.device.type, track)
-            checkpoint, recipe = _starting_point(out / RUN_FOLDER, recipe, material, parent)
+            checkpoint, recipe = starting_point(out / RUN_FOLDER, recipe, material, parent)
             logger.info(
                 "training on %s%s, validating on %s",
                 f"{len(material.training):,} clip{'s' * (len(material.training) > 1)}",
@@ -177,31 +168,3 @@ def check_fits(recipe: Recipe, parent: Bundle) -> None:
     for key, value in ours.items():
         if value != theirs.get(key) and not key.startswith(free) and not key.endswith("dropout"):
             raise UsageError(f"{key} cannot be changed in fine-tuning")
-
-
-def _starting_point(
-    run: Path, recipe: Recipe, material: Material, parent: Bundle | None
-) -> tuple[Checkpoint, Recipe]:
-    path, digest = run / CHECKPOINT, hashlib.sha256()
-    for part in (material.training, material.validation, material.without_video):
-        digest.update(ascii([(example.id, example.captions) for example in part]).encode())
-    identity: dict[str, Any] = flatten(recipe.model_dump(mode="json"))
-    identity |= {"the data": digest.hexdigest()[:12], "--from": parent.digest if parent else None}
-    if not path.exists():
-        return Checkpoint(Progress(), identity), recipe
-
-    checkpoint = load_checkpoint(path)
-    if checkpoint.identity.get("the data") != identity["the data"]:
-        raise UsageError(f"cannot resume {path}: the clips or their captions have changed")
-    # --epochs caps GPT-2's tuning too, but that is over, and the decoder has learned its states.
-    tuned = {"language.epochs": checkpoint.identity["language.epochs"]}
-    identity, recipe = identity | tuned, recipe.changed(tuned)
-    free = (*_FREE_ON_RESUME, "scst.") if checkpoint.progress.stage == 0 else _FREE_ON_RESUME
-    for key, value in checkpoint.identity.items():
-        if identity.get(key) != value and not key.startswith(free):
-            raise UsageError(f"cannot resume {path}: {key} was {value}, not {identity.get(key)}")
-    checkpoint.identity = identity
-    logger.info("resuming from step %d", checkpoint.progress.steps)
-    if checkpoint.progress.stage > 0:
-        logger.info("cross-entropy training is over, so only the self-critical stage carries on")
-    return checkpoint, recipe

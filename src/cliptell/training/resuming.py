@@ -1,0 +1,76 @@
+"""What a resumed run keeps from its checkpoint, and what it may change."""
+
+import hashlib
+import logging
+from pathlib import Path
+from typing import Any
+
+from cliptell.errors import UsageError
+from cliptell.storage.model_folder import Bundle
+from cliptell.training.checkpoint import Checkpoint, Progress, load_checkpoint
+from cliptell.training.loop import CHECKPOINT
+from cliptell.training.recipe import Recipe, flatten
+from cliptell.training.saving import RUN_FOLDER
+from cliptell.training.setup import Material
+from cliptell.version import __version__
+
+logger = logging.getLogger(__name__)
+
+# These leave the steps already taken as they were, so a resumed run may change them.
+_FREE = (
+    *("best.", "fast.", "scst.epochs", "train.epochs", "train.max_steps", "train.accumulation"),
+    *("train.checkpoint_minutes", "train.gradient_checkpointing", "train.mixed_precision"),
+    *("forecast.", "train.parent_clips"),
+)
+_DATA, _PARENT, _RELEASE = "the data", "--from", "begun by"
+_UNRECORDED_RELEASE = "0.1.0"
+# That release knew a base model by its whole folder. These are its d2 and vadd, and their weights.
+_BUNDLED_THEN = {"491a2ae0e7c28e9c": "52df3878ca2d69ed", "4c33b1748b6d2abc": "78f6040f8eba4ea9"}
+
+
+def preset_as_begun(preset: Recipe, out: Path) -> Recipe:
+    """`preset`, or the settings of the run in `out` if another release began it: presets change."""
+    path = out / RUN_FOLDER / CHECKPOINT
+    if preset.uses_prior or not path.exists():  # d2-vl trains afresh
+        return preset
+    begun = load_checkpoint(path).identity
+    release = begun.get(_RELEASE, _UNRECORDED_RELEASE)
+    if release == __version__ or begun.get("architecture") != preset.architecture:
+        return preset
+    logger.info("cliptell %s began this run, so it keeps the settings that it had then", release)
+    own = {key: value for key, value in begun.items() if key not in (_DATA, _PARENT, _RELEASE)}
+    now = flatten(preset.model_dump(mode="json"))
+    # A setting added since then takes its default, which does what that release did.
+    return Recipe().changed(own | {k: v for k, v in now.items() if k.startswith(_FREE)}, str(path))
+
+
+def starting_point(
+    run: Path, recipe: Recipe, material: Material, parent: Bundle | None
+) -> tuple[Checkpoint, Recipe]:
+    path, digest = run / CHECKPOINT, hashlib.sha256()
+    for part in (material.training, material.validation, material.without_video):
+        digest.update(ascii([(example.id, example.captions) for example in part]).encode())
+    identity: dict[str, Any] = flatten(recipe.model_dump(mode="json"))
+    identity |= {_DATA: digest.hexdigest()[:12], _PARENT: parent and parent.weights_digest}
+    if not path.exists():
+        return Checkpoint(Progress(), identity | {_RELEASE: __version__}), recipe
+
+    checkpoint = load_checkpoint(path)
+    if checkpoint.identity.get(_DATA) != identity[_DATA]:
+        raise UsageError(f"cannot resume {path}: the clips or their captions have changed")
+    base = checkpoint.identity.get(_PARENT, "")
+    if parent and (base == parent.digest or _BUNDLED_THEN.get(base) == parent.weights_digest):
+        checkpoint.identity[_PARENT] = parent.weights_digest
+    # --epochs caps GPT-2's tuning too, but that is over, and the decoder has learned its states.
+    tuned = {"language.epochs": checkpoint.identity["language.epochs"]}
+    identity, recipe = identity | tuned, recipe.changed(tuned)
+    identity[_RELEASE] = checkpoint.identity.get(_RELEASE, _UNRECORDED_RELEASE)
+    free = (*_FREE, "scst.") if checkpoint.progress.stage == 0 else _FREE
+    for key, value in checkpoint.identity.items():
+        if identity.get(key) != value and not key.startswith(free):
+            raise UsageError(f"cannot resume {path}: {key} was {value}, not {identity.get(key)}")
+    checkpoint.identity = identity
+    logger.info("resuming from step %d", checkpoint.progress.steps)
+    if checkpoint.progress.stage > 0:
+        logger.info("cross-entropy training is over, so only the self-critical stage carries on")
+    return checkpoint, recipe
