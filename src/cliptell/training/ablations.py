@@ -163,7 +163,7 @@ class Study:
             bundle = _with_teacher_share(bundle, row.teacher_share)
         references = split.references()
         scores = score(self._captions(bundle, clips), references, idf_from=references, meteor=False)
-        progress = load_checkpoint(checkpoint).progress
+        progress = load_checkpoint(checkpoint, tensors=False).progress
         stage = recipe.scst if progress.stage else recipe.train
         return Trial(scores, progress.stale_epochs >= (stage.patience or 1))
 
@@ -213,7 +213,8 @@ def matched_frames(
 
 def _branch(earlier: Path, run: Path) -> None:
     """Start `run` from `earlier`'s checkpoint, and again whenever that has been trained further."""
-    mark = run / f"from-step-{load_checkpoint(earlier / CHECKPOINT).progress.steps}"
+    steps = load_checkpoint(earlier / CHECKPOINT, tensors=False).progress.steps
+    mark = run / f"from-step-{steps}"
     if not mark.exists():
         (run / _FINISHED).unlink(missing_ok=True)
         with replacing(run / CHECKPOINT) as scratch:

@@ -58,7 +58,7 @@ def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
             raise OSError(str(error).rpartition("I/O error: ")[2]) from error
 
 
-def load_checkpoint(path: Path) -> Checkpoint:
+def load_checkpoint(path: Path, *, tensors: bool = True) -> Checkpoint:
     try:
         with safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
@@ -67,7 +67,7 @@ def load_checkpoint(path: Path) -> Checkpoint:
                 raise InputError(path, cause)
             progress, identity, scaler = json.loads(metadata["state"])
             checkpoint = Checkpoint(Progress(**progress), identity, scaler=scaler)
-            for key in file.keys():  # noqa: SIM118 - it is not iterable
+            for key in file.keys() if tensors else ():
                 part, name = key.split("/", 1)
                 checkpoint.tensors.setdefault(part, {})[name] = file.get_tensor(key).clone()
             return checkpoint

@@ -33,7 +33,7 @@ def preset_as_begun(preset: Recipe, out: Path) -> Recipe:
     path = out / RUN_FOLDER / CHECKPOINT
     if preset.uses_prior or not path.exists():  # d2-vl trains afresh
         return preset
-    begun = load_checkpoint(path).identity
+    begun = load_checkpoint(path, tensors=False).identity
     release = begun.get(_RELEASE, _UNRECORDED_RELEASE)
     if release == __version__ or begun.get("architecture") != preset.architecture:
         return preset
