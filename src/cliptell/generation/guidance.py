@@ -16,7 +16,8 @@ _STACKED = 0.3
 """The share of its reward that a word gets straight after another such word."""
 _UNRELATED, _SYNONYM, _SAME = 0.2, 0.55, 0.8
 """Cosines between the hints of two words."""
-_REPEAT_PENALTY = 1.0
+_SYNONYM_PENALTY = 1.0
+"""For a word that means the same as an earlier one."""
 
 
 class Guidance:
@@ -37,7 +38,7 @@ class Guidance:
             alike = self._meanings[plausible] @ self._meanings[said].T
             new = np.clip((_SYNONYM - alike) / (_SYNONYM - _UNRELATED), 0, 1).prod(axis=1)
             pay = worth[clip, plausible] * new * (_STACKED if tokens[-1] in self._columns else 1)
-            row[self._tokens[plausible]] += pay - _REPEAT_PENALTY * (alike > _SAME).any(axis=1)
+            row[self._tokens[plausible]] += pay - _SYNONYM_PENALTY * (alike > _SAME).any(axis=1)
         return scores
 
 
