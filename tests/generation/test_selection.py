@@ -4,6 +4,7 @@ import pytest
 from cliptell.config import ModelConfig, Profile
 from cliptell.generation import people, selection
 from cliptell.generation.selection import CaptionSelector
+from cliptell.text.vocabulary import END, MARKERS, PAD, START, Vocabulary
 from tests.generation.sentences import VOCABULARY, Sentences
 
 COOKING, DOGS, LECTURE, STUTTER, STREET = range(5)
@@ -78,3 +79,24 @@ def test_a_clips_caption_is_independent_of_its_batch(samples, profile):
     runtime, clips = Sentences(expects="red"), [DOGS, COOKING, LECTURE, DOGS]
     alone = [select([clip], runtime, samples=samples, **profile)[0] for clip in clips]
     assert select(clips, runtime, samples=samples, **profile) == alone
+
+
+class Sausages(Sentences):
+    """Concept hints can make a piece of a word the likeliest token, even after itself."""
+
+    def begin(self, features, copies):
+        return Sausages(features, copies)
+
+    def advance(self, tokens, parents):
+        a, sa, us, age = range(4, 8)
+        odds = np.full((8, 8), 1e-9, np.float32)
+        odds[[PAD, START, a, sa, age], [END, a, sa, us, END]] = 1
+        odds[us, [us, age]] = 0.9, 0.1
+        return np.log(odds[tokens])
+
+
+def test_a_word_does_not_loop_on_one_of_its_pieces():
+    vocabulary = Vocabulary((*MARKERS, "Ġa", "Ġsa", "us", "age"), gpt_ids=(0,) * 8)
+    profile = Profile(beam=1, samples=4, guidance=(0,))
+    (draft,) = CaptionSelector(Sausages(), vocabulary, CONFIG, profile).select(np.array([0]))
+    assert draft.words == ["a", "sausage"]

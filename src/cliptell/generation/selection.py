@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
+from itertools import chain, takewhile
 
 import numpy as np
 
@@ -120,7 +120,7 @@ class CaptionSelector:
         self, features: Floats, references: list[Consensus], penalties: Floats
     ) -> list[list[Hypothesis]]:
         """Each clip's beams, pooled. Left alone, a beam holds variants of one safe sentence."""
-        strengths, content = self.profile.guidance, self.vocabulary.content
+        strengths = self.profile.guidance
         # The root gives a rare word that is only possible a chance against a likely, dull one.
         values = [(np.sqrt(r.word_counts) * self._rarity)[self._guided_tokens] for r in references]
         worth = np.stack([strength * clip for clip in values for strength in strengths])
@@ -129,13 +129,19 @@ class CaptionSelector:
             step = step - penalties[searches // len(strengths)]
             scores = self._guidance.reward(worth, step, searches, written)
             for row, plain, tokens in zip(scores, step, written, strict=True):
-                said = [t for t in tokens if content[t] and self.vocabulary.opens_word(t)]
+                said = self._spent(tokens)
                 row[said] = plain[said] - _REPEAT_PENALTY
             return scores
 
         beams = self._search(features.repeat(len(strengths), axis=0), reward)
         firsts = range(0, len(beams), len(strengths))
         return [list(chain(*beams[first : first + len(strengths)])) for first in firsts]
+
+    def _spent(self, tokens: Tokens) -> list[int]:
+        """The content words so far, and the last word's later pieces. Other words may share those."""
+        opens = self.vocabulary.opens_word
+        words = [token for token in tokens if self.vocabulary.content[token] and opens(token)]
+        return [*words, *takewhile(lambda token: not opens(token), reversed(tokens))]
 
     def _ranked(
         self, pool: list[Hypothesis], consensus: Consensus, penalties: Floats
