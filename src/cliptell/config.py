@@ -201,6 +201,8 @@ class ModelConfig(Section):
     prior: PriorConfig = PriorConfig()
     hint_width: Annotated[int, Field(ge=0, le=4096)] = 0
     """Dimensions kept of the word vectors behind concept hints; 0 turns hints off."""
+    hint_gates: Annotated[int, Field(ge=1, le=64)] = 1
+    """With more than one, each kind of word has its own gate for its hints."""
     forecast_width: Annotated[int, Field(ge=0, le=4096)] = 0
     """Of the forecaster, which builds on the hints; 0 leaves it out."""
     best: Profile = Profile()

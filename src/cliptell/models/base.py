@@ -100,7 +100,7 @@ class CaptionModel(nn.Module, ABC):
         self.hints = None
         if config.hint_width:
             self.hints = ConceptHints(
-                feature_width, config.hint_width, vocabulary_size, output_width
+                feature_width, config.hint_width, vocabulary_size, output_width, config.hint_gates
             )
         self.forecaster: Forecaster | None = None
 
@@ -123,7 +123,7 @@ class CaptionModel(nn.Module, ABC):
         logits = self.output(hidden)
         if self.hints is None or hints is None:
             return logits
-        return torch.addcmul(logits, self.hints.gate(hidden).sigmoid(), hints)
+        return torch.addcmul(logits, self.hints.opening(hidden, self.output.weight), hints)
 
     def real_logits(self, hidden: Tensor, memory: Memory, real: Tensor) -> Tensor:
         """(real positions, vocabulary), since padding is not worth projecting."""

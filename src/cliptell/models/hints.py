@@ -32,20 +32,33 @@ class ConceptHints(nn.Module):
     """The mean word embedding, kept so that fine-tuning can add words."""
 
     def __init__(
-        self, feature_width: int, width: int, vocabulary_size: int, hidden_width: int
+        self, feature_width: int, width: int, vocabulary_size: int, hidden_width: int, gates: int
     ) -> None:
         super().__init__()
         self.register_buffer("basis", torch.zeros(feature_width, width))
         self.register_buffer("words", torch.zeros(vocabulary_size, width))
         self.register_buffer("text_centre", torch.zeros(feature_width))
         self.response = nn.Parameter(torch.tensor([1.0, 0.5, 2.0]))
-        self.gate = nn.Linear(hidden_width, 1)
+        self.gate = nn.Linear(hidden_width, gates)
+        self.kinds = nn.Linear(hidden_width, gates) if gates > 1 else None
 
     def forward(self, features: Tensor) -> Tensor:
         """From standardised (clips, frames, width) to (clips, vocabulary)."""
         match = gist(features) @ self.basis @ self.words.T
         slope, extra_slope, knee = self.response
         return slope * match + extra_slope * F.relu(match - knee)
+
+    def opening(self, hidden: Tensor, output_vectors: Tensor) -> Tensor:
+        """How much of each token's hint gets through after each of the decoder's states.
+
+        A single gate that opens for "sailing" lets "boat" in too. So the gates are shared out by
+        the tokens' output vectors, which tell their parts of speech, even for a word added later.
+        """
+        gates = self.gate(hidden).sigmoid()
+        if self.kinds is None:
+            return gates
+        directions = F.normalize(output_vectors.detach(), dim=-1) * hidden.shape[-1] ** 0.5
+        return gates @ self.kinds(directions).softmax(-1).T
 
 
 class Forecaster(nn.Module):

@@ -10,10 +10,13 @@ from. `step` takes (clips, copies) `tokens` and those tensors, and gives
 """
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 
 import numpy as np
 
 from cliptell.config import ModelConfig
+from cliptell.generation.continuation import log_softmax
+from cliptell.generation.decoding import Floats
 from cliptell.onnx.graph import Graph, Value
 from cliptell.onnx.layers import ACTIVATIONS, Linear, Weights
 
@@ -59,8 +62,10 @@ class Network(ABC):
         g = hidden.graph
         logits = self.by_clip(hidden @ self._output + self.weights["output.bias"])
         if self._hints is not None:
-            gate = self.by_clip(g.Sigmoid(self.linear("hints.gate")(hidden)))
-            logits = logits + gate * g.Unsqueeze(self._hints, [1])
+            opening = g.Sigmoid(self.linear("hints.gate")(hidden))
+            if self.config.hint_gates > 1:
+                opening = opening @ self._gate_shares
+            logits = logits + self.by_clip(opening) * g.Unsqueeze(self._hints, [1])
         return g.LogSoftmax(logits)
 
     def linear(self, name: str) -> Linear:
@@ -72,6 +77,13 @@ class Network(ABC):
             return features
         centred = g.LpNormalization(features) - self.weights["standardise.centre"]
         return centred * self.weights["standardise.scale"]
+
+    @cached_property
+    def _gate_shares(self) -> Floats:
+        """(gates, vocabulary). `ConceptHints.opening` is the reference."""
+        vectors, kinds = self.weights[self._output_name], self.linear("hints.kinds")
+        directions = vectors / np.sqrt(np.square(vectors).mean(axis=1, keepdims=True) + 1e-24)
+        return np.exp(log_softmax(directions @ kinds.weight + kinds.bias)).T
 
     @property
     def _output_name(self) -> str:
