@@ -31,10 +31,10 @@ bundled-d2-vl: .venv-dev/.ready
 
 # make bundled-d2, make bundled-vadd
 bundled-%: .venv-dev/.ready
-	.venv-dev/bin/cliptell train $(MSRVTT) --preset $* --out $(RUNS)/$* --resume \
-		--features $(DATA)/msrvtt/siglip_features.safetensors \
-		--text $(MSRVTT) --text $(DATA)/msvd/AllVideoDescriptions.txt.gz \
-		--text $(DATA)/text/vatex_validation.json.gz --hold-out $(DATA)/msvd/clips
+	.venv-dev/bin/python scripts/small_model_data.py $(DATA) $(RUNS)/small
+	.venv-dev/bin/cliptell train $(RUNS)/small/dataset.jsonl --preset $* --out $(RUNS)/$* --resume \
+		--features $(RUNS)/small/features.safetensors --text $(RUNS)/small/text.jsonl \
+		--set train.epochs=4 --set train.keep=last
 	cp $(RUNS)/$*/*.json $(RUNS)/$*/*.safetensors src/cliptell/bundled/$*/
 
 clean:
