@@ -22,8 +22,8 @@ from cliptell.metrics.wording import stutters
 from cliptell.storage.features import FeatureFile
 from cliptell.text.sentences import split_words
 
-WEB = (0, 1, 6, 8, 9, 11, 12, 17, 22, 25, 27, 28, 34, 35, 42, 49, 57, 63, 67)
-CLIPS = ["factory-3.mp4", *(f"web-{number:02}.mp4" for number in WEB)]
+WEB = (0, 1, 2, 11, 12, 13, 14, 15, 17, 25, 26, 28, 34, 35, 36, 38, 42, 49, 63, 67)
+CLIPS = [f"web-{number:02}.mp4" for number in WEB]
 LEAST_CLIPS, MOST_LOSS = 14, 0.1
 
 

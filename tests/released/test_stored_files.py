@@ -8,12 +8,15 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import torch
 
 from cliptell import Captioner, Result
 from cliptell.annotations import read_annotations, read_predictions
 from cliptell.describers.loading import load_trained
 from cliptell.errors import UsageError
+from cliptell.storage.model_folder import WEIGHTS, read_manifest
 from cliptell.training.checkpoint import save_checkpoint
+from cliptell.training.former_base import FORMER, base_as_begun
 from cliptell.training.presets import PRESETS, fine_tuning
 from cliptell.training.resuming import starting_point
 from tests.released.record import CAPTION, MODIFIED, TRAIN
@@ -71,15 +74,30 @@ def test_a_checkpoint_resumes_again_and_again_though_its_preset_has_changed(monk
 @pytest.mark.parametrize(
     ("name", "recorded"), [("d2", "491a2ae0e7c28e9c"), ("vadd", "4c33b1748b6d2abc")]
 )
-def test_a_fine_tune_of_a_bundled_model_still_knows_its_base(name, recorded):
+def test_a_fine_tune_outlives_the_bundled_model_that_it_began_from(name, recorded):
     material = SimpleNamespace(training=[], validation=[], without_video=[])
-    base, run = load_trained(name), Path("tuned")
-    checkpoint, recipe = starting_point(run, fine_tuning(base.config), material, base)
-    checkpoint.identity["--from"] = recorded
+    today, run = load_trained(name), Path("tuned")
+    shapes = read_manifest(FORMER / name).tensors[WEIGHTS]
+    (known,) = shapes["output.bias"]
+    checkpoint, recipe = starting_point(run, fine_tuning(today.config), material, today)
     save_checkpoint(run / "checkpoint.safetensors", checkpoint)
-    assert starting_point(run, recipe, material, base)[0].identity["--from"] == base.weights_digest
+    assert base_as_begun(today, run) is today
+
+    checkpoint.identity["--from"] = recorded
+    checkpoint.tensors["current"] = current = {}
+    for key, (rows, *rest) in shapes.items():
+        current[f"model.{key}"] = torch.rand(rows + 3 * (rows == known), *rest)
+    first = current["model.output.bias"][:known].tolist()
+    for _ in range(2):
+        save_checkpoint(run / "checkpoint.safetensors", checkpoint)
+        base = base_as_begun(today, run)
+        assert base.vocabulary.tokens != today.vocabulary.tokens
+        assert base.weights["output.bias"].tolist() == first
+        assert base.syntax_weights.keys() == today.syntax_weights.keys()
+        checkpoint, _ = starting_point(run, recipe, material, base)
+        checkpoint.tensors["current"]["model.output.bias"] += 1
     with pytest.raises(UsageError, match=f"--from was {recorded}"):
-        starting_point(run, recipe, material, load_trained("d2-tiny"))
+        starting_point(run, recipe, material, base_as_begun(load_trained("d2-tiny"), run))
 
 
 def test_a_feature_file_stands_in_for_its_videos():

@@ -37,13 +37,13 @@ _VADD_PAPER: Settings = {
 }
 
 _CHOICE: Settings = {
-    **{"beam": 6, "length_reward": 0.6, "forecast_share": 0.6},
-    **{"specificity": 0.6, "likelihood": 0.15, "absence": 2.0},
+    **{"beam": 6, "length_reward": 0.4, "forecast_share": 0.6},
+    **{"specificity": 0.6, "likelihood": 0.2, "fluency": 0.5, "absence": 2.0},
 }
 # VADD's grammar is weaker, so it is pushed less towards rare words and long sentences.
 _CAUTIOUS_CHOICE: Settings = {
     **{"guidance": (0, 1), "length_reward": 0.3},
-    **{"specificity": 0.5, "likelihood": 0.2, "fluency": 1.0},
+    **{"specificity": 0.5, "fluency": 1.0},
 }
 
 # Data is scarce on a laptop, so narrow and regularised beats the papers' widths.
@@ -60,9 +60,10 @@ _LAPTOP: Settings = {
     },
     "vadd": {"hidden": 192, "embedding": 192, "attention": 128, "dropout": 0.2},
     "hint_width": 512,
+    "hint_gates": 8,
     "forecast_width": 512,
-    "best": {**_CHOICE, "samples": 24, "guidance": (0.5, 1.5)},
-    "fast": {**_CHOICE, "samples": 16, "guidance": (1,), "merge": 8},
+    "best": {**_CHOICE, "samples": 24, "guidance": (0, 0.7)},
+    "fast": {**_CHOICE, "samples": 16, "guidance": (0.5,), "merge": 8},
     "data": {
         "caption_share": 0.6,
         "consensus_power": 0.5,

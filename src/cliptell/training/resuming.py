@@ -22,10 +22,8 @@ _FREE = (
     *("train.checkpoint_minutes", "train.gradient_checkpointing", "train.mixed_precision"),
     *("forecast.", "train.parent_clips"),
 )
-_DATA, _PARENT, _RELEASE = "the data", "--from", "begun by"
+_DATA, PARENT, _RELEASE = "the data", "--from", "begun by"
 _UNRECORDED_RELEASE = "0.1.0"
-# That release knew a base model by its whole folder. These are its d2 and vadd, and their weights.
-_BUNDLED_THEN = {"491a2ae0e7c28e9c": "52df3878ca2d69ed", "4c33b1748b6d2abc": "78f6040f8eba4ea9"}
 
 
 def preset_as_begun(preset: Recipe, out: Path) -> Recipe:
@@ -38,7 +36,7 @@ def preset_as_begun(preset: Recipe, out: Path) -> Recipe:
     if release == __version__ or begun.get("architecture") != preset.architecture:
         return preset
     logger.info("cliptell %s began this run, so it keeps the settings that it had then", release)
-    own = {key: value for key, value in begun.items() if key not in (_DATA, _PARENT, _RELEASE)}
+    own = {key: value for key, value in begun.items() if key not in (_DATA, PARENT, _RELEASE)}
     now = flatten(preset.model_dump(mode="json"))
     # A setting added since then takes its default, which does what that release did.
     return Recipe().changed(own | {k: v for k, v in now.items() if k.startswith(_FREE)}, str(path))
@@ -51,16 +49,17 @@ def starting_point(
     for part in (material.training, material.validation, material.without_video):
         digest.update(ascii([(example.id, example.captions) for example in part]).encode())
     identity: dict[str, Any] = flatten(recipe.model_dump(mode="json"))
-    identity |= {_DATA: digest.hexdigest()[:12], _PARENT: parent and parent.weights_digest}
+    identity |= {_DATA: digest.hexdigest()[:12], PARENT: parent and parent.weights_digest}
     if not path.exists():
         return Checkpoint(Progress(), identity | {_RELEASE: __version__}), recipe
 
     checkpoint = load_checkpoint(path)
     if checkpoint.identity.get(_DATA) != identity[_DATA]:
         raise UsageError(f"cannot resume {path}: the clips or their captions have changed")
-    base = checkpoint.identity.get(_PARENT, "")
-    if parent and (base == parent.digest or _BUNDLED_THEN.get(base) == parent.weights_digest):
-        checkpoint.identity[_PARENT] = parent.weights_digest
+    if parent and checkpoint.identity.get(PARENT) == parent.digest:  # as 0.1.0 knew a base model
+        checkpoint.identity[PARENT] = parent.weights_digest
+    elif parent and parent.folder.parent == run:  # a stand-in keeps its former base model's name
+        identity[PARENT] = checkpoint.identity[PARENT]
     # --epochs caps GPT-2's tuning too, but that is over, and the decoder has learned its states.
     tuned = {"language.epochs": checkpoint.identity["language.epochs"]}
     identity, recipe = identity | tuned, recipe.changed(tuned)

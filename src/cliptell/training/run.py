@@ -19,6 +19,7 @@ from cliptell.text.vocabulary import Vocabulary
 from cliptell.training import Track, quietly
 from cliptell.training.fine_tuning import Report, taught_words
 from cliptell.training.forecasting import train_forecaster
+from cliptell.training.former_base import base_as_begun
 from cliptell.training.loop import Loop
 from cliptell.training.material import Inputs, gather
 from cliptell.training.network import Network
@@ -59,8 +60,6 @@ def train(
     track: Track = quietly,
 ) -> Summary | None:
     """Returns None in all processes but the first."""
-    if parent:
-        check_fits(recipe, parent)
     accelerator = join_processes(device, recipe.train.mixed_precision)
     if not accelerator.is_main_process:
         logging.getLogger("cliptell").setLevel(logging.ERROR)
@@ -70,6 +69,9 @@ def train(
         with in_turn(accelerator):
             if accelerator.is_main_process:
                 held.enter_context(claimed(out, resume))
+            if parent:
+                parent = base_as_begun(parent, out / RUN_FOLDER)
+                check_fits(recipe, parent)
             material, recipe = gather(inputs, recipe, parent, accelerator.device.type, track)
             checkpoint, recipe = starting_point(out / RUN_FOLDER, recipe, material, parent)
             logger.info(
