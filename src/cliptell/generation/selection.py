@@ -138,7 +138,7 @@ class CaptionSelector:
         return [list(chain(*beams[first : first + len(strengths)])) for first in firsts]
 
     def _spent(self, tokens: Tokens) -> list[int]:
-        """The content words so far, and the last word's later pieces. Other words may share those."""
+        """The content words so far, and the later pieces of the last, which others may share."""
         opens = self.vocabulary.opens_word
         words = [token for token in tokens if self.vocabulary.content[token] and opens(token)]
         return [*words, *takewhile(lambda token: not opens(token), reversed(tokens))]

@@ -20,7 +20,7 @@ from cliptell.training import Track, quietly
 from cliptell.training.fine_tuning import Report, taught_words
 from cliptell.training.forecasting import train_forecaster
 from cliptell.training.former_base import base_as_begun
-from cliptell.training.loop import Loop
+from cliptell.training.loop import CHECKPOINT, Loop
 from cliptell.training.material import Inputs, gather
 from cliptell.training.network import Network
 from cliptell.training.objectives import CrossEntropy, SelfCritical
@@ -60,6 +60,9 @@ def train(
     track: Track = quietly,
 ) -> Summary | None:
     """Returns None in all processes but the first."""
+    # A resumed run is held to its checkpoint instead, since its base may have been retrained.
+    if parent and not (out / RUN_FOLDER / CHECKPOINT).exists():
+        check_fits(recipe, parent)
     accelerator = join_processes(device, recipe.train.mixed_precision)
     if not accelerator.is_main_process:
         logging.getLogger("cliptell").setLevel(logging.ERROR)
@@ -71,7 +74,6 @@ def train(
                 held.enter_context(claimed(out, resume))
             if parent:
                 parent = base_as_begun(parent, out / RUN_FOLDER)
-                check_fits(recipe, parent)
             material, recipe = gather(inputs, recipe, parent, accelerator.device.type, track)
             checkpoint, recipe = starting_point(out / RUN_FOLDER, recipe, material, parent)
             logger.info(
