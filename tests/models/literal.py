@@ -13,7 +13,7 @@ from cliptell.text.vocabulary import PAD, START
 
 def prepare(model, features):
     features = features if model.standardise is None else model.standardise(features)
-    return features, None if model.hints is None else model.hints(features)
+    return features, None if model.hints is None else model.hints(features, model.output.weight)
 
 
 def attend(attention, queries, memory, mask=None):
@@ -77,7 +77,6 @@ def d2_states(model, z, tokens):
 def d2(model, features, tokens):
     """(rows, length, vocabulary) log-probabilities."""
     z, hints = d2_video(model, features)
-    hints = None if hints is None else hints[:, None]
     return model.logits(d2_states(model, z, tokens), hints).log_softmax(-1)
 
 
@@ -99,7 +98,7 @@ class Stream:
         weighted = alpha * self.x
         self.tracks = [w.track(weighted[:, i], track) for i, track in enumerate(self.tracks)]
         self.language = w.language(torch.cat([word, weighted.sum(1)], -1), self.language)
-        return self.model.logits(self.language[0], self.hints).softmax(-1)
+        return self.model.logits(self.language[0][:, None], self.hints)[:, 0].softmax(-1)
 
     def step_alone(self):
         p = self.step(self.feedback)
@@ -177,7 +176,7 @@ class Stepper:
         if isinstance(model, D2):
             z, hints = self.video
             self.history = torch.cat([self.history[parents], tokens[:, None]], 1)
-            step = model.logits(d2_states(model, z, self.history)[:, -1], hints).log_softmax(-1)
+            step = model.logits(d2_states(model, z, self.history), hints)[:, -1].log_softmax(-1)
         else:
             for stream in filter(None, self.video):
                 stream.reorder(parents)

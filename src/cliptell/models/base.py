@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from cliptell.config import ModelConfig
-from cliptell.models.hints import ConceptHints, Forecaster, gist
+from cliptell.models.hints import ConceptHints, Forecaster, Hints, gist
 from cliptell.text.vocabulary import PAD
 
 
@@ -19,8 +19,7 @@ class Memory(NamedTuple):
 
     tensors: tuple[Tensor, ...]
     """The architecture's own; each has a row for each clip."""
-    hints: Tensor | None
-    """(clips, vocabulary)."""
+    hints: Hints | None
 
 
 @dataclass(frozen=True)
@@ -108,7 +107,7 @@ class CaptionModel(nn.Module, ABC):
         """From (clips, frames, width). `dropout` hides the same features in all of a clip."""
         if self.standardise is not None:
             features = self.standardise(features)
-        hints = None if self.hints is None else self.hints(features)
+        hints = None if self.hints is None else self.hints(features, self.output.weight)
         if dropout:
             features = features * F.dropout(torch.ones_like(features[:, :1]), dropout)
         return Memory(self._encode(features), hints)
@@ -118,17 +117,17 @@ class CaptionModel(nn.Module, ABC):
         assert self.standardise is not None
         return gist(self.standardise(features))
 
-    def logits(self, hidden: Tensor, hints: Tensor | None) -> Tensor:
-        """`hints` are the memory's, lined up with the rows of `hidden`."""
+    def logits(self, hidden: Tensor, hints: Hints | None, clips: Tensor | None = None) -> Tensor:
+        """`hidden` is (clips, states, width), or (states, width) with the clip of each given."""
         logits = self.output(hidden)
         if self.hints is None or hints is None:
             return logits
-        return torch.addcmul(logits, self.hints.opening(hidden, self.output.weight), hints)
+        values = hints.values[:, None] if clips is None else hints.values.index_select(0, clips)
+        return torch.addcmul(logits, self.hints.opening(hidden, hints), values)
 
     def real_logits(self, hidden: Tensor, memory: Memory, real: Tensor) -> Tensor:
         """(real positions, vocabulary), since padding is not worth projecting."""
-        hints = None if memory.hints is None else memory.hints.index_select(0, real.nonzero()[:, 0])
-        return self.logits(hidden[real], hints)
+        return self.logits(hidden[real], memory.hints, real.nonzero()[:, 0])
 
     def log_likelihood(
         self, memory: Memory, captions: Captions, barred: Sequence[int] = ()

@@ -77,11 +77,10 @@ class D2(CaptionModel):
             syntax_states, gpt_past = _step_live_rows(self.syntax, rows, gpt_past)
         hidden, past, weights = self._decode(memory, rows, syntax_states, past)
 
-        hints = None if memory.hints is None else memory.hints[:, None]
         weights = weights.mean(1).flatten(0, 1)
         attention = torch.cat([self.temporal.frame_shares(weights[:, :-1]), weights[:, -1:]], 1)
         state = State(past + gpt_past, (), attention, syntax_states)
-        return self.logits(hidden, hints).log_softmax(-1), state
+        return self.logits(hidden, memory.hints).log_softmax(-1), state
 
     def _teacher_forced(self, memory: Memory, captions: Captions) -> Tensor:
         rows, syntax_states = captions.inputs.flatten(0, 1), captions.syntax_states

@@ -10,6 +10,8 @@ comes to know its training clips by heart. This small network learns only which 
 from all of a clip's captions at once. It names more of what is there, and makes other mistakes.
 """
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -20,6 +22,13 @@ _INPUT_DROPOUT, _HIDDEN_DROPOUT = 0.5, 0.3
 def gist(features: Tensor) -> Tensor:
     """One vector a clip. Unit length makes a clip of many scenes as decisive as a clip of one."""
     return F.normalize(features.mean(1), dim=-1)
+
+
+class Hints(NamedTuple):
+    values: Tensor
+    """(clips, vocabulary)."""
+    gate_shares: Tensor
+    """(gates, vocabulary), or (1, 1) for a single gate."""
 
 
 class ConceptHints(nn.Module):
@@ -42,23 +51,23 @@ class ConceptHints(nn.Module):
         self.gate = nn.Linear(hidden_width, gates)
         self.kinds = nn.Linear(hidden_width, gates) if gates > 1 else None
 
-    def forward(self, features: Tensor) -> Tensor:
-        """From standardised (clips, frames, width) to (clips, vocabulary)."""
-        match = gist(features) @ self.basis @ self.words.T
-        slope, extra_slope, knee = self.response
-        return slope * match + extra_slope * F.relu(match - knee)
-
-    def opening(self, hidden: Tensor, output_vectors: Tensor) -> Tensor:
-        """How much of each token's hint gets through after each of the decoder's states.
+    def forward(self, features: Tensor, output_vectors: Tensor) -> Hints:
+        """From standardised (clips, frames, width), and the decoder's vector for each token.
 
         A single gate that opens for "sailing" lets "boat" in too. So the gates are shared out by
         the tokens' output vectors, which tell their parts of speech, even for a word added later.
         """
-        gates = self.gate(hidden).sigmoid()
+        match = gist(features) @ self.basis @ self.words.T
+        slope, extra_slope, knee = self.response
+        values = slope * match + extra_slope * F.relu(match - knee)
         if self.kinds is None:
-            return gates
-        directions = F.normalize(output_vectors.detach(), dim=-1) * hidden.shape[-1] ** 0.5
-        return gates @ self.kinds(directions).softmax(-1).T
+            return Hints(values, values.new_ones(1, 1))
+        directions = F.normalize(output_vectors.detach(), dim=-1) * self.kinds.in_features**0.5
+        return Hints(values, self.kinds(directions).softmax(-1).T)
+
+    def opening(self, hidden: Tensor, hints: Hints) -> Tensor:
+        """How much of each token's hint gets through after each of the decoder's states."""
+        return self.gate(hidden).sigmoid() @ hints.gate_shares
 
 
 class Forecaster(nn.Module):

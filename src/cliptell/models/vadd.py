@@ -172,8 +172,7 @@ class Vadd(CaptionModel):
         return log_probabilities, (log_probabilities.exp() @ self.embedding.weight, *stream)
 
     def _predict(self, hidden: Tensor, memory: Memory) -> Tensor:
-        hints = None if memory.hints is None else memory.hints[:, None]
-        return self.logits(self.dropout(hidden), hints).log_softmax(-1)
+        return self.logits(self.dropout(hidden), memory.hints).log_softmax(-1)
 
     def _mix(self, teacher: Tensor, own: Tensor) -> Tensor:
         """The logarithm of γ p_TF + (1 - γ) p_SF."""
