@@ -79,9 +79,10 @@ def test_a_fine_tune_outlives_the_bundled_model_that_it_began_from(name, recorde
     today, run = load_trained(name), Path("tuned")
     shapes = read_manifest(FORMER / name).tensors[WEIGHTS]
     (known,) = shapes["output.bias"]
-    checkpoint, recipe = starting_point(run, fine_tuning(today.config), material, today)
+    _, base_id = base_as_begun(today, run)
+    checkpoint, recipe = starting_point(run, fine_tuning(today.config), material, base_id)
     save_checkpoint(run / "checkpoint.safetensors", checkpoint)
-    assert base_as_begun(today, run) is today
+    assert base_as_begun(today, run) == (today, base_id)
 
     checkpoint.identity["--from"] = recorded
     checkpoint.tensors["current"] = current = {}
@@ -90,14 +91,14 @@ def test_a_fine_tune_outlives_the_bundled_model_that_it_began_from(name, recorde
     first = current["model.output.bias"][:known].tolist()
     for _ in range(2):
         save_checkpoint(run / "checkpoint.safetensors", checkpoint)
-        base = base_as_begun(today, run)
+        base, base_id = base_as_begun(today, run)
         assert base.vocabulary.tokens != today.vocabulary.tokens
         assert base.weights["output.bias"].tolist() == first
         assert base.syntax_weights.keys() == today.syntax_weights.keys()
-        checkpoint, _ = starting_point(run, recipe, material, base)
+        checkpoint, _ = starting_point(run, recipe, material, base_id)
         checkpoint.tensors["current"]["model.output.bias"] += 1
     with pytest.raises(UsageError, match=f"--from was {recorded}"):
-        starting_point(run, recipe, material, base_as_begun(load_trained("d2-tiny"), run))
+        starting_point(run, recipe, material, base_as_begun(load_trained("d2-tiny"), run)[1])
 
 
 def test_a_feature_file_stands_in_for_its_videos():

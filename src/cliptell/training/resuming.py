@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from cliptell.errors import UsageError
-from cliptell.storage.model_folder import Bundle
 from cliptell.training.checkpoint import Checkpoint, Progress, load_checkpoint
 from cliptell.training.loop import CHECKPOINT
 from cliptell.training.recipe import Recipe, flatten
@@ -43,23 +42,20 @@ def preset_as_begun(preset: Recipe, out: Path) -> Recipe:
 
 
 def starting_point(
-    run: Path, recipe: Recipe, material: Material, parent: Bundle | None
+    run: Path, recipe: Recipe, material: Material, base_id: str | None
 ) -> tuple[Checkpoint, Recipe]:
+    """`base_id` is what the checkpoint calls the model that is fine-tuned, if any."""
     path, digest = run / CHECKPOINT, hashlib.sha256()
     for part in (material.training, material.validation, material.without_video):
         digest.update(ascii([(example.id, example.captions) for example in part]).encode())
     identity: dict[str, Any] = flatten(recipe.model_dump(mode="json"))
-    identity |= {_DATA: digest.hexdigest()[:12], PARENT: parent and parent.weights_digest}
+    identity |= {_DATA: digest.hexdigest()[:12], PARENT: base_id}
     if not path.exists():
         return Checkpoint(Progress(), identity | {_RELEASE: __version__}), recipe
 
     checkpoint = load_checkpoint(path)
     if checkpoint.identity.get(_DATA) != identity[_DATA]:
         raise UsageError(f"cannot resume {path}: the clips or their captions have changed")
-    if parent and checkpoint.identity.get(PARENT) == parent.digest:  # as 0.1.0 knew a base model
-        checkpoint.identity[PARENT] = parent.weights_digest
-    elif parent and parent.folder.parent == run:  # a stand-in keeps its former base model's name
-        identity[PARENT] = checkpoint.identity[PARENT]
     # --epochs caps GPT-2's tuning too, but that is over, and the decoder has learned its states.
     tuned = {"language.epochs": checkpoint.identity["language.epochs"]}
     identity, recipe = identity | tuned, recipe.changed(tuned)

@@ -72,10 +72,9 @@ def train(
         with in_turn(accelerator):
             if accelerator.is_main_process:
                 held.enter_context(claimed(out, resume))
-            if parent:
-                parent = base_as_begun(parent, out / RUN_FOLDER)
+            parent, base_id = base_as_begun(parent, out / RUN_FOLDER) if parent else (None, None)
             material, recipe = gather(inputs, recipe, parent, accelerator.device.type, track)
-            checkpoint, recipe = starting_point(out / RUN_FOLDER, recipe, material, parent)
+            checkpoint, recipe = starting_point(out / RUN_FOLDER, recipe, material, base_id)
             logger.info(
                 "training on %s%s, validating on %s",
                 f"{len(material.training):,} clip{'s' * (len(material.training) > 1)}",
