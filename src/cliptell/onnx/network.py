@@ -80,7 +80,7 @@ class Network(ABC):
 
     @cached_property
     def _gate_shares(self) -> Floats:
-        """(gates, vocabulary). `ConceptHints.opening` is the reference."""
+        """(gates, vocabulary). `ConceptHints.forward` is the reference."""
         vectors, kinds = self.weights[self._output_name], self.linear("hints.kinds")
         directions = vectors / np.sqrt(np.square(vectors).mean(axis=1, keepdims=True) + 1e-24)
         return np.exp(log_softmax(directions @ kinds.weight + kinds.bias)).T
