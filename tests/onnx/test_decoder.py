@@ -35,6 +35,7 @@ def switches(architecture, *names):
 
 HINTED = {"hint_width": 5, "forecast_width": 8}
 FULL = [
+    pytest.param({**HINTED, "d2": {"tie_embeddings": True}}, id="d2-hints-tied"),
     pytest.param({**HINTED, "hint_gates": 3, "d2": {"tie_embeddings": True}}, id="d2-gates-tied"),
     pytest.param({**HINTED, "architecture": "vadd"}, id="vadd-hints"),
     pytest.param({**HINTED, "hint_gates": 3, "architecture": "vadd"}, id="vadd-gates"),
