@@ -8,6 +8,7 @@ from functools import cached_property
 from itertools import chain, takewhile
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cliptell.config import ModelConfig, Profile
 from cliptell.generation import people
@@ -82,14 +83,14 @@ class CaptionSelector:
         return np.array(self.vocabulary.rarity or [1] * len(self.vocabulary), np.float32)
 
     @cached_property
-    def _guided_tokens(self) -> Ids:
-        """Only a word's first piece: a reward for a later one glues it to the wrong word."""
+    def _is_guided(self) -> NDArray[np.bool_]:
+        """Only a content word's first piece: a reward for a later one glues it to a wrong word."""
         opening = list(map(self.vocabulary.opens_word, range(len(self.vocabulary))))
-        return np.flatnonzero(self.vocabulary.content & np.array(opening))
+        return self.vocabulary.content & np.array(opening)
 
     @cached_property
     def _guidance(self) -> Guidance:
-        tokens, meanings = self._guided_tokens, self.runtime.meanings
+        tokens, meanings = np.flatnonzero(self._is_guided), self.runtime.meanings
         unknown = np.zeros((len(tokens), 1), np.float32)
         return Guidance(tokens, unknown if meanings is None else meanings[tokens])
 
@@ -122,7 +123,7 @@ class CaptionSelector:
         """Each clip's beams, pooled. Left alone, a beam holds variants of one safe sentence."""
         strengths = self.profile.guidance
         # The root gives a rare word that is only possible a chance against a likely, dull one.
-        values = [(np.sqrt(r.word_counts) * self._rarity)[self._guided_tokens] for r in references]
+        values = [(np.sqrt(r.word_counts) * self._rarity)[self._is_guided] for r in references]
         worth = np.stack([strength * clip for clip in values for strength in strengths])
 
         def reward(step: Floats, searches: Ids, written: list[Tokens]) -> Floats:
@@ -140,7 +141,7 @@ class CaptionSelector:
     def _spent(self, tokens: Tokens) -> list[int]:
         """The content words so far, and the later pieces of the last, which others may share."""
         opens = self.vocabulary.opens_word
-        words = [token for token in tokens if self.vocabulary.content[token] and opens(token)]
+        words = [token for token in tokens if self._is_guided[token]]
         return [*words, *takewhile(lambda token: not opens(token), reversed(tokens))]
 
     def _ranked(
