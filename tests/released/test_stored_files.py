@@ -14,7 +14,7 @@ from cliptell import Captioner, Result
 from cliptell.annotations import read_annotations, read_predictions
 from cliptell.describers.loading import load_trained
 from cliptell.errors import UsageError
-from cliptell.storage.model_folder import WEIGHTS, read_manifest
+from cliptell.storage.model_folder import CONFIG, WEIGHTS, read_manifest
 from cliptell.training.checkpoint import save_checkpoint
 from cliptell.training.former_base import FORMER, base_as_begun
 from cliptell.training.presets import PRESETS, fine_tuning
@@ -79,10 +79,10 @@ def test_a_fine_tune_outlives_the_bundled_model_that_it_began_from(name, recorde
     today, run = load_trained(name), Path("tuned")
     shapes = read_manifest(FORMER / name).tensors[WEIGHTS]
     (known,) = shapes["output.bias"]
-    _, base_id = base_as_begun(today, run)
-    checkpoint, recipe = starting_point(run, fine_tuning(today.config), material, base_id)
+    _, base_ids = base_as_begun(today, run)
+    checkpoint, recipe = starting_point(run, fine_tuning(today.config), material, base_ids)
     save_checkpoint(run / "checkpoint.safetensors", checkpoint)
-    assert base_as_begun(today, run) == (today, base_id)
+    assert base_as_begun(today, run) == (today, base_ids)
 
     checkpoint.identity["--from"] = recorded
     checkpoint.tensors["current"] = current = {}
@@ -91,14 +91,29 @@ def test_a_fine_tune_outlives_the_bundled_model_that_it_began_from(name, recorde
     first = current["model.output.bias"][:known].tolist()
     for _ in range(2):
         save_checkpoint(run / "checkpoint.safetensors", checkpoint)
-        base, base_id = base_as_begun(today, run)
+        base, base_ids = base_as_begun(today, run)
         assert base.vocabulary.tokens != today.vocabulary.tokens
         assert base.weights["output.bias"].tolist() == first
         assert base.syntax_weights.keys() == today.syntax_weights.keys()
-        checkpoint, _ = starting_point(run, recipe, material, base_id)
+        checkpoint, _ = starting_point(run, recipe, material, base_ids)
         checkpoint.tensors["current"]["model.output.bias"] += 1
     with pytest.raises(UsageError, match=f"--from was {recorded}"):
         starting_point(run, recipe, material, base_as_begun(load_trained("d2-tiny"), run)[1])
+
+
+def test_a_fine_tune_resumes_again_after_its_base_models_search_is_edited():
+    material = SimpleNamespace(training=[], validation=[], without_video=[])
+    base, run = load_trained("d2-tiny"), Path("tuned")
+    checkpoint, recipe = starting_point(run, fine_tuning(base.config), material, [base.digest])
+    for beam in (7, 8):
+        save_checkpoint(run / "checkpoint.safetensors", checkpoint)
+        _, base_ids = base_as_begun(load_trained("d2-tiny"), run)
+        checkpoint, _ = starting_point(run, recipe, material, base_ids)
+        assert checkpoint.identity["--from"] == base.weights_digest
+
+        config = json.loads((base.folder / CONFIG).read_bytes())
+        config["model"]["best"]["beam"] = beam
+        (base.folder / CONFIG).write_text(json.dumps(config), encoding="utf-8")
 
 
 def test_a_feature_file_stands_in_for_its_videos():

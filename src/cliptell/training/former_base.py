@@ -27,22 +27,20 @@ _NAMES = {
 }
 
 
-def base_as_begun(parent: Bundle, run: Path) -> tuple[Bundle, str]:
-    """The model to fine-tune, and what the checkpoint in `run` must call it.
+def base_as_begun(parent: Bundle, run: Path) -> tuple[Bundle, list[str]]:
+    """The model to fine-tune, and what the checkpoint in `run` may call it.
 
     That is `parent`, or a stand-in for its former self if the run began from that.
     """
     name, path = parent.folder.name, run / CHECKPOINT
     begun = load_checkpoint(path, tensors=False).identity.get(PARENT, "") if path.exists() else ""
-    if begun == parent.digest:  # as 0.1.0 knew a base model
-        return parent, begun
     if parent.folder != BUNDLED / name or _NAMES.get(begun) != name:
-        return parent, parent.weights_digest
+        return parent, [parent.weights_digest, parent.digest]  # 0.1.0 wrote the second
     folder = run / name
     logger.info("this run began from the %s of cliptell 0.1.0, and carries on from that", name)
     if not folder.exists():
         _write_stand_in(FORMER / name, load_checkpoint(path), folder)
-    return model_folder.load_bundle(folder), begun
+    return model_folder.load_bundle(folder), [begun]
 
 
 def _write_stand_in(former: Path, checkpoint: Checkpoint, folder: Path) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -42,20 +43,22 @@ def preset_as_begun(preset: Recipe, out: Path) -> Recipe:
 
 
 def starting_point(
-    run: Path, recipe: Recipe, material: Material, base_id: str | None
+    run: Path, recipe: Recipe, material: Material, base_ids: Sequence[str]
 ) -> tuple[Checkpoint, Recipe]:
-    """`base_id` is what the checkpoint calls the model that is fine-tuned, if any."""
+    """A checkpoint may call the model that is fine-tuned any of `base_ids`, and takes the first."""
     path, digest = run / CHECKPOINT, hashlib.sha256()
     for part in (material.training, material.validation, material.without_video):
         digest.update(ascii([(example.id, example.captions) for example in part]).encode())
     identity: dict[str, Any] = flatten(recipe.model_dump(mode="json"))
-    identity |= {_DATA: digest.hexdigest()[:12], PARENT: base_id}
+    identity |= {_DATA: digest.hexdigest()[:12], PARENT: next(iter(base_ids), None)}
     if not path.exists():
         return Checkpoint(Progress(), identity | {_RELEASE: __version__}), recipe
 
     checkpoint = load_checkpoint(path)
     if checkpoint.identity.get(_DATA) != identity[_DATA]:
         raise UsageError(f"cannot resume {path}: the clips or their captions have changed")
+    if checkpoint.identity.get(PARENT) in base_ids:
+        checkpoint.identity[PARENT] = identity[PARENT]
     # --epochs caps GPT-2's tuning too, but that is over, and the decoder has learned its states.
     tuned = {"language.epochs": checkpoint.identity["language.epochs"]}
     identity, recipe = identity | tuned, recipe.changed(tuned)

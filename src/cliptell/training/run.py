@@ -72,9 +72,9 @@ def train(
         with in_turn(accelerator):
             if accelerator.is_main_process:
                 held.enter_context(claimed(out, resume))
-            parent, base_id = base_as_begun(parent, out / RUN_FOLDER) if parent else (None, None)
+            parent, base_ids = base_as_begun(parent, out / RUN_FOLDER) if parent else (None, [])
             material, recipe = gather(inputs, recipe, parent, accelerator.device.type, track)
-            checkpoint, recipe = starting_point(out / RUN_FOLDER, recipe, material, base_id)
+            checkpoint, recipe = starting_point(out / RUN_FOLDER, recipe, material, base_ids)
             logger.info(
                 "training on %s%s, validating on %s",
                 f"{len(material.training):,} clip{'s' * (len(material.training) > 1)}",
