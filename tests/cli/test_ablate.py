@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from cliptell.annotations import Dataset, Example
+from cliptell.describers.trained import TrainedDescriber
 from cliptell.models.assembly import load_caption_model
 from cliptell.onnx.decoder import OnnxRuntime
 from cliptell.storage.model_folder import load_bundle
@@ -14,6 +15,7 @@ from cliptell.training.journal import read_log
 from cliptell.training.presets import ablation
 from cliptell.training.recipe import flatten
 from tests import tiny
+from tests.clips import scene, write_video
 from tests.models import literal
 from tests.tiny import cliptell, no_curves, own_cache  # noqa: F401
 
@@ -127,6 +129,28 @@ def test_the_backbones_table_runs_from_videos(tmp_path, monkeypatch):
     where += ["--seeds", 1]
     printed = cliptell("ablate", *where, *tiny.flags({"encoder.name": tiny.resnet()})).out
     assert re.search(rf"\| ResNet .* {CHANGE} on SigLIP", printed)
+    assert (tmp_path / "out/d2-resnet-50").is_dir()
+
+
+def test_test_videos_are_thinned_like_stored_features(tmp_path, monkeypatch):
+    for number, frames in enumerate([2, 3, 2, 3, 2, 3, 16, 16]):
+        write_video(tmp_path / f"videos/clip{number}.mp4", scene(number, frames, speed=9), rate=2)
+    (tmp_path / "videos/clip0.mp4").write_bytes(b"damaged")
+    (tmp_path / "videos/clip7.mp4").write_bytes(b"damaged")
+    seen, describe = [], TrainedDescriber.describe_features
+
+    def watched(describer, clips):
+        seen.extend(clips)
+        return describe(describer, clips)
+
+    monkeypatch.setattr(TrainedDescriber, "describe_features", watched)
+    monkeypatch.setitem(ablations.TABLES, "backbones", ablations.TABLES["backbones"][:1])
+    splits = ["train", "val", "train", "val", "train", "val", "test", "test"]
+    where = [tiny.annotate(tmp_path / "own.jsonl", splits=splits), "--videos", tmp_path / "videos"]
+    where += ["--out", tmp_path / "out", "--table", "backbones", "--seeds", 1]
+    done = cliptell("ablate", *where, *tiny.flags({"encoder.name": tiny.resnet()}))
+    assert load_bundle(tmp_path / "out/d2-baseline").config.encoder.frames == 2
+    assert len(seen[-1]) == 2 and "clip7.mp4" in done.err
 
 
 def test_mistakes_get_one_line_before_any_training(tmp_path, monkeypatch):

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from cliptell.annotations import Dataset, locate_videos, read_annotations
-from cliptell.captioner import Captioner
+from cliptell.config import EncoderConfig
 from cliptell.describers.options import ModelOptions
 from cliptell.describers.trained import TrainedDescriber
 from cliptell.errors import InputError, UsageError
@@ -22,6 +22,7 @@ from cliptell.storage.features import FeatureFile, Features, pick_frames
 from cliptell.storage.model_folder import CONFIG, Bundle, load_bundle, write_bundle
 from cliptell.training import Track
 from cliptell.training.checkpoint import load_checkpoint
+from cliptell.training.footage import frame_counts, from_extraction
 from cliptell.training.loop import CHECKPOINT
 from cliptell.training.material import Inputs
 from cliptell.training.presets import ablation
@@ -45,6 +46,8 @@ class Row:
     teacher_share: float | None = None
     continues: bool = False
     """Whether it carries on its neighbour's finished run, rather than repeat it."""
+    lighter: str | None = None
+    """The preset that stands in at a laptop's size."""
 
 
 TABLES: dict[str, Sequence[Row]] = {
@@ -82,7 +85,7 @@ TABLES: dict[str, Sequence[Row]] = {
     "backbones": (
         Row("SigLIP", "d2-baseline", None, 52.1),
         Row("ViT", "d2-vit", "SigLIP", 49.2),
-        Row("ResNet", "d2-resnet", "SigLIP", 22.6),
+        Row("ResNet", "d2-resnet", "SigLIP", 22.6, lighter="d2-resnet-50"),
     ),
 }
 
@@ -121,7 +124,7 @@ class Study:
         if self.inputs.features:
             clips = captioning.with_features(split, FeatureFile(self.inputs.features))
         else:
-            clips = locate_videos(split, self.inputs.videos or "")
+            clips = locate_videos(split, self._videos)
         for name in names:
             rows = TABLES[name]
             most = max(self._training_frames, default=np.inf) if name == "frames" else np.inf
@@ -136,14 +139,17 @@ class Study:
             write_text(self.out / f"{name}.md", table)
             yield f"## {name}\n\n{table}"
 
+    def _preset(self, row: Row) -> str:
+        return row.lighter if row.lighter and not self.paper else row.preset
+
     def _recipe(self, row: Row, seed: int) -> Recipe:
-        recipe = ablation(row.preset, paper=self.paper).changed(self.settings)
+        recipe = ablation(self._preset(row), paper=self.paper).changed(self.settings)
         # More frames than any training clip has would only be repeats.
         frames = min(recipe.encoder.frames, max(self._training_frames, default=np.inf))
         return recipe.changed({"train.seed": recipe.train.seed + seed, "encoder.frames": frames})
 
     def _folder(self, row: Row, seed: int) -> Path:
-        return self.out / (f"{row.preset}-seed-{seed}" if seed else row.preset)
+        return self.out / (self._preset(row) + (f"-seed-{seed}" if seed else ""))
 
     def _trial(
         self, row: Row, rows: Sequence[Row], seed: int, clips: Dataset, split: Dataset
@@ -175,26 +181,40 @@ class Study:
                 return captions
 
         options = ModelOptions(bundle.folder.name, device=self.device)
-        features = self.inputs.features
-        describer = TrainedDescriber(bundle, options, from_video=features is None)
-        with Captioner(describer) as captioner:
-            if features:
-                matched = matched_frames(FeatureFile(features), clips, self._training_frames)
-                outcomes = captioning.from_features(clips, describer, matched)
-            else:
-                outcomes = captioning.from_videos(clips, captioner)
-            captions = {clip.id: result.caption for clip, result in outcomes}
+        describer = TrainedDescriber(bundle, options, from_video=False)
+        if self.inputs.features:
+            features: Mapping[str, Features] = FeatureFile(self.inputs.features)
+        else:
+            features = self._extracted(clips, bundle.encoder, describer.sampling.frames, options)
+        readable = Dataset(tuple(clip for clip in clips if clip.id in features))
+        matched = matched_frames(features, readable, self._training_frames)
+        captions = dict.fromkeys(clips.references())
+        for clip, result in captioning.from_features(readable, describer, matched):
+            captions[clip.id] = result.caption
         write_text(kept, json.dumps(captions))
         return captions
 
+    def _extracted(
+        self, clips: Dataset, encoder: EncoderConfig, frames: int, options: ModelOptions
+    ) -> dict[str, Features]:
+        """They are cached, so rows and seeds that share an encoder encode the test clips once."""
+        footage = from_extraction(clips, self._videos, encoder, frames, options, self.track)
+        return {clip.id: footage.read(clip, frames, None) for clip in footage.dataset}
+
+    @property
+    def _videos(self) -> Path:
+        assert self.inputs.videos is not None
+        return self.inputs.videos
+
     @cached_property
     def _training_frames(self) -> list[int]:
-        """How many frames are stored of each training clip; empty where videos are read."""
+        """How many frames each training clip has."""
+        annotated = read_annotations(self.inputs.annotations)
+        clips = Dataset(tuple(clip for clip in annotated if clip.split in ("train", None)))
         if not self.inputs.features:
-            return []
+            return list(frame_counts(clips, self._videos))
         file = FeatureFile(self.inputs.features)
-        clips = (e for e in read_annotations(self.inputs.annotations) if e.split in ("train", None))
-        return [len(file[example.id]) for example in clips if example.id in file]
+        return [len(file[clip.id]) for clip in clips if clip.id in file]
 
 
 def matched_frames(

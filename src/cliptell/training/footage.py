@@ -7,7 +7,7 @@ import hashlib
 import json
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -103,6 +103,13 @@ def from_pixels(dataset: Dataset, folder: Path, encoder: EncoderConfig, track: T
         return read_clip(_path(example), wanted, example.span).frames
 
     return Footage(_readable(readable, folder), read)
+
+
+def frame_counts(dataset: Dataset, folder: Path) -> Iterator[int]:
+    """How many frames each readable clip has. Training reports the others."""
+    for example in locate_videos(dataset, folder):
+        with suppress(InputError), Video(_path(example)) as video:
+            yield video.count_frames(example.span)
 
 
 def _path(example: Example) -> Path:

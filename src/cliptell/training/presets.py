@@ -190,6 +190,7 @@ _ABLATIONS: dict[str, Settings] = {
     "d2-16-frames": _d2(True, True, True, {"encoder.frames": 16}),
     "d2-vit": _d2(False, False, False, {"encoder.name": "google/vit-base-patch16-224"}),
     "d2-resnet": _d2(False, False, False, {"encoder.name": "microsoft/resnet-152"}),
+    "d2-resnet-50": _d2(False, False, False, {"encoder.name": "microsoft/resnet-50"}),
     "vadd-baseline": _vadd(False, False),
     "vadd-va": _vadd(True, False),
     "vadd-dd": _vadd(False, True),

@@ -68,6 +68,10 @@ class Video:
         span = _trim(self.source, span, self._file.refuse)
         return _sample(self.source, sampling, span, any_bars)
 
+    def count_frames(self, span: Span | None = None) -> int:
+        first, last = _frames_in(self.source.times, _trim(self.source, span, self._file.refuse))
+        return last - first + 1
+
     def close(self) -> None:
         self._resources.close()
 
