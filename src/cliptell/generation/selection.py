@@ -158,7 +158,7 @@ class CaptionSelector:
                 + self.profile.likelihood * draft.evidence[0] * len(draft.tokens)
                 - _PENALTIES_IN_THE_CHOICE * float(penalties[list(draft.tokens)].sum())
                 - _SOUND_PENALTY * claims_sound(text)
-                - _ECHO_PENALTY * _echoes(draft.words)
+                - _ECHO_PENALTY * max(_echoes(draft.words), self._guidance.synonyms(draft.tokens))
             )
 
         return sorted(drafts, key=merit, reverse=True)
