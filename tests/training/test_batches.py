@@ -3,7 +3,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from cliptell.annotations import Dataset, Example
+from cliptell.annotations import Dataset, Example, locate_videos
 from cliptell.config import EncoderConfig
 from cliptell.text.vocabulary import END, START, UNKNOWN
 from cliptell.training import quietly
@@ -32,7 +32,7 @@ def test_an_epoch_visits_every_caption_or_every_video_once(name):
 
 def test_end_to_end_training_sees_a_random_frame_of_each_segment(tmp_path):
     write_video(tmp_path / "clip0.mp4", numbered(40))
-    dataset = Dataset(tuple(examples(["a"])))
+    dataset = locate_videos(Dataset(tuple(examples(["a"]))), tmp_path)
     footage = from_pixels(dataset, tmp_path, EncoderConfig(size=96), quietly)
 
     def numbers(rng):

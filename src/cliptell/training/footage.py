@@ -65,14 +65,14 @@ def from_feature_file(dataset: Dataset, file: FeatureFile) -> Footage:
 
 
 def from_extraction(
-    dataset: Dataset,
+    located: Dataset,
     folder: Path,
     encoder: EncoderConfig,
     frames: int,
     options: ModelOptions,
     track: Track,
 ) -> Footage:
-    examples = locate_videos(dataset, folder).examples
+    examples = located.examples
     outcomes = Extractor(encoder, frames, options).extract([(_path(e), e.span) for e in examples])
     files = {}
     for example, outcome in zip(track(examples, "Extracting features"), outcomes, strict=True):
@@ -86,10 +86,10 @@ def from_extraction(
     )
 
 
-def from_pixels(dataset: Dataset, folder: Path, encoder: EncoderConfig, track: Track) -> Footage:
+def from_pixels(located: Dataset, folder: Path, encoder: EncoderConfig, track: Track) -> Footage:
     """For end-to-end training, which decodes fresh frames at every step."""
     sampling, readable = Sampling(size=encoder.size), []
-    for example in track(locate_videos(dataset, folder).examples, "Checking videos"):
+    for example in track(located.examples, "Checking videos"):
         try:
             with Video(_path(example)) as video:
                 video.clip(replace(sampling, frames=1), example.span)

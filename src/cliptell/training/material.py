@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from cliptell.annotations import Dataset, Example, read_annotations, with_splits
+from cliptell.annotations import Dataset, Example, locate_videos, read_annotations, with_splits
 from cliptell.describers.options import ModelOptions
 from cliptell.errors import InputError, UsageError
 from cliptell.storage.features import FeatureFile, provenance
@@ -127,11 +127,12 @@ def _footage(
     encoder = parent.encoder if parent else recipe.encoder
     if not encoder.name:
         raise UsageError("this model has no frame encoder, so it needs --features")
+    located = locate_videos(dataset, inputs.videos)
     if recipe.train.end_to_end:
-        return sources.from_pixels(dataset, inputs.videos, encoder, track), recipe
+        return sources.from_pixels(located, inputs.videos, encoder, track), recipe
     frames = recipe.encoder.frames * recipe.data.frames_per_segment
     options = ModelOptions(device=device)
-    return sources.from_extraction(dataset, inputs.videos, encoder, frames, options, track), recipe
+    return sources.from_extraction(located, inputs.videos, encoder, frames, options, track), recipe
 
 
 def _matched_to(file: FeatureFile, width: int, recipe: Recipe, parent: Bundle | None) -> Recipe:
