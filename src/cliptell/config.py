@@ -146,6 +146,8 @@ class Profile(Section):
     """The weight of their sum, which prefers a short sentence to one that piles up words."""
     absence: Annotated[float, Field(ge=0)] = 0.0
     """With samples, what naming a person costs, for each unit of log-odds that nobody is seen."""
+    trigram_penalty: Annotated[float, Field(ge=0)] = 0.0
+    """With samples, what three tokens in a row cost if no training caption has them."""
     forecast_share: Share = 0.0
     """The forecaster's say, against the samples', in which words are expected."""
     guidance: Annotated[tuple[Annotated[float, Field(ge=0)], ...], Field(max_length=8)] = ()

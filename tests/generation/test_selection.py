@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -5,6 +7,7 @@ from cliptell.config import ModelConfig, Profile
 from cliptell.generation import people, selection
 from cliptell.generation.guidance import Guidance
 from cliptell.generation.selection import CaptionSelector
+from cliptell.text.trigrams import Trigrams
 from cliptell.text.vocabulary import END, MARKERS, PAD, START, Vocabulary
 from tests.generation.sentences import VOCABULARY, Sentences, encode
 
@@ -13,9 +16,9 @@ CONFIG = ModelConfig(architecture="vadd", text={"max_words": 11})
 EVERYTHING = {"specificity": 0.5, "fluency": 0.5, "forecast_share": 0.5, "guidance": (0, 2)}
 
 
-def select(clips, runtime=None, beam=6, config=CONFIG, **profile):
+def select(clips, runtime=None, beam=6, config=CONFIG, vocabulary=VOCABULARY, **profile):
     selector = CaptionSelector(
-        runtime or Sentences(), VOCABULARY, config, Profile(beam=beam, **profile)
+        runtime or Sentences(), vocabulary, config, Profile(beam=beam, **profile)
     )
     return selector.select(np.array(clips))
 
@@ -72,6 +75,15 @@ def test_a_faulty_sentence_loses_though_it_is_likelier(monkeypatch, clip, penalt
     assert say(clip, beam=2).endswith(sound)
     monkeypatch.setattr(selection, penalty, 0)
     assert say(clip, beam=2).endswith(faulty)
+
+
+@pytest.mark.parametrize("beam", [1, 2], ids=["in the search", "in the choice"])
+def test_a_phrase_that_no_training_caption_has_loses(beam):
+    search = {"beam": beam, "guidance": (0,), "trigram_penalty": 3}
+    assert say(STREET, **search) == "a man is driving a car"
+    seen = replace(VOCABULARY, trigrams=Trigrams.of([(START, *encode("a car is driving"))]))
+    assert say(STREET, **search, vocabulary=seen) == "a car is driving"
+    assert say(STREET, beam=beam, guidance=(0,), vocabulary=seen) == "a man is driving a car"
 
 
 def test_a_sentence_that_names_one_thing_twice_loses():

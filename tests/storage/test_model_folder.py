@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,17 +8,20 @@ from safetensors.numpy import save_file
 from cliptell.config import ModelConfig
 from cliptell.errors import InputError
 from cliptell.storage.model_folder import Manifest, load_bundle, write_bundle
+from cliptell.text.trigrams import Trigrams
 from cliptell.text.vocabulary import MARKERS, Vocabulary
 
 VOCABULARY = Vocabulary((*MARKERS, "Ġdog", "Ġé"), (0, 0, 0, 0, 7, 9), (0, 0, 0, 0, 1.5, 2))
 WEIGHTS = {"embedding.weight": np.ones((6, 2), np.float16), "output.bias": np.zeros(6, np.float16)}
 TUNING = {"ln_f.bias": np.ones(3, np.float32)}
+TRIGRAMS = Trigrams.of([(1, 4, 5, 2)])
 
 
 @pytest.fixture
 def folder(tmp_path):
     manifest = Manifest(model=ModelConfig(), feature_width=8)
-    write_bundle(tmp_path, manifest, VOCABULARY, WEIGHTS, TUNING, "A card")
+    vocabulary = replace(VOCABULARY, trigrams=TRIGRAMS)
+    write_bundle(tmp_path, manifest, vocabulary, WEIGHTS, TUNING, "A card")
     return tmp_path
 
 
@@ -29,6 +33,7 @@ def test_what_is_written_is_read_back(folder):
     bundle = load_bundle(folder)
     assert (bundle.config, bundle.vocabulary) == (ModelConfig(), VOCABULARY)
     np.testing.assert_equal((dict(bundle.weights), dict(bundle.syntax_weights)), (WEIGHTS, TUNING))
+    np.testing.assert_equal(bundle.vocabulary.trigrams.rows, TRIGRAMS.rows)
     assert {*bundle.manifest.files, "config.json", "README.md"} == {
         f.name for f in folder.iterdir()
     }
@@ -51,7 +56,12 @@ def test_a_configuration_saved_by_an_editor_still_loads(folder):
 
 
 @pytest.mark.parametrize(
-    "name", ["config.json", "vocabulary.json", "weights.safetensors", "syntax.safetensors"]
+    "name",
+    [
+        "config.json",
+        "vocabulary.json",
+        *(f"{n}.safetensors" for n in ("weights", "syntax", "trigrams")),
+    ],
 )
 @pytest.mark.parametrize("kept", [None, 0, -5])
 def test_a_missing_empty_or_truncated_file_is_named(folder, name, kept):
@@ -76,6 +86,20 @@ def test_weights_load_strictly(folder, tensors, cause):
     tensors = {name: t for name, t in (WEIGHTS | tensors).items() if t is not None}
     save_file(tensors, folder / "weights.safetensors")
     with pytest.raises(InputError, match=cause):
+        load_bundle(folder)
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        (np.uint8([[1, 4, 6]]), "three of the model's 6 tokens"),
+        (np.uint8([1, 4, 5]), "rows of three"),
+        (np.int8([[1, 4, -1]]), "holds I8, not ids"),
+    ],
+)
+def test_trigrams_load_strictly(folder, rows, cause):
+    save_file({"trigrams": rows}, folder / "trigrams.safetensors")
+    with pytest.raises(InputError, match=f"trigrams.safetensors: .*{cause}"):
         load_bundle(folder)
 
 

@@ -65,3 +65,14 @@ def test_captions_that_agree_with_their_clips_others_are_preferred():
     chosen, (only,), _ = choose_captions(clips, tokeniser, share=0.6, power=0.5)
     assert {caption.tokens for caption in chosen} == set(map(tokeniser.encode, agreeing))
     assert np.mean([caption.weight for caption in chosen]) == pytest.approx(1) == only.weight
+
+
+def test_a_fine_tune_adds_to_its_base_models_trigrams_and_does_not_start_its_own():
+    with_them = tiny.recipe("vadd", {"best.trigram_penalty": 2})
+    without = tiny.recipe("vadd", {"best.trigram_penalty": 0, "fast.trigram_penalty": 0})
+    base = Tokeniser(with_them, examples(["a dog runs"]))
+    tuned = Tokeniser(with_them, examples(["a yak runs"]), base.vocabulary)
+    said = base.encode("a dog runs"), tuned.encode("a yak runs"), tuned.encode("a yak")
+    assert list(map(tuned.vocabulary.trigrams.unseen, said)) == [0, 0, 1]
+    base = Tokeniser(without, examples(["a dog runs"])).vocabulary
+    assert Tokeniser(with_them, examples(["a yak runs"]), base).vocabulary.trigrams is None

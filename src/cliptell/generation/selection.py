@@ -26,7 +26,7 @@ from cliptell.generation.decoding import (
 from cliptell.generation.guidance import Guidance
 from cliptell.metrics.wording import claims_sound, dangling
 from cliptell.text.sentences import FUNCTION_WORDS
-from cliptell.text.vocabulary import Vocabulary
+from cliptell.text.vocabulary import START, Vocabulary
 
 PRIOR_CALIBRATION = (1.5, 0.5, 1.0)
 """Where fitting the coefficients of `Draft.confidence` starts."""
@@ -128,6 +128,11 @@ class CaptionSelector:
 
         def reward(step: Floats, searches: Ids, written: list[Tokens]) -> Floats:
             step = step - penalties[searches // len(strengths)]
+            if trigrams := self.vocabulary.trigrams:
+                # The hints lift a word wherever it stands, which gives "a man is flying a roof".
+                step -= self.profile.trigram_penalty
+                for row, tokens in zip(step, written, strict=True):
+                    row[trigrams.after((START, *tokens))] += self.profile.trigram_penalty
             scores = self._guidance.reward(worth, step, searches, written)
             for row, plain, tokens in zip(scores, step, written, strict=True):
                 said = self._spent(tokens)
@@ -156,12 +161,17 @@ class CaptionSelector:
                 + self.profile.specificity * math.log(information + _TINY)
                 + self.profile.fluency * draft.evidence[0]
                 + self.profile.likelihood * draft.evidence[0] * len(draft.tokens)
-                - _PENALTIES_IN_THE_CHOICE * float(penalties[list(draft.tokens)].sum())
+                - _PENALTIES_IN_THE_CHOICE * self._paid(draft.tokens, penalties)
                 - _SOUND_PENALTY * claims_sound(text)
                 - _ECHO_PENALTY * max(_echoes(draft.words), self._guidance.synonyms(draft.tokens))
             )
 
         return sorted(drafts, key=merit, reverse=True)
+
+    def _paid(self, tokens: Tokens, penalties: Floats) -> float:
+        trigrams = self.vocabulary.trigrams
+        unseen = trigrams.unseen((START, *tokens)) if trigrams else 0
+        return float(penalties[list(tokens)].sum()) + self.profile.trigram_penalty * unseen
 
     def _draft(self, hypothesis: Hypothesis, consensus: Consensus | None) -> Draft:
         tokens = hypothesis.tokens

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,12 +17,14 @@ from cliptell.config import Count, EncoderConfig, ModelConfig, Section, first_pr
 from cliptell.errors import InputError
 from cliptell.storage.hub import read_json
 from cliptell.storage.weights import Tensors
+from cliptell.text.trigrams import Trigrams
 from cliptell.text.vocabulary import Vocabulary
 from cliptell.version import __version__
 
 FORMAT_VERSION = 1
 CONFIG, VOCABULARY, CARD = "config.json", "vocabulary.json", "README.md"
 WEIGHTS, SYNTAX_WEIGHTS, ENCODER_FOLDER = "weights.safetensors", "syntax.safetensors", "encoder"
+TRIGRAMS = "trigrams.safetensors"
 COEFFICIENTS = 3
 BUNDLED = Path(__file__).parents[1] / "bundled"
 
@@ -123,7 +125,7 @@ def read_manifest(folder: Path) -> Manifest:
         raise InputError(folder / CONFIG, first_problem(error)) from error
     if any(len(each) != COEFFICIENTS for each in manifest.calibration.values()):
         raise InputError(folder / CONFIG, f"a calibration has {COEFFICIENTS} coefficients")
-    if set(manifest.tensors) not in ({WEIGHTS}, {WEIGHTS, SYNTAX_WEIGHTS}):
+    if manifest.tensors.keys() - {SYNTAX_WEIGHTS, TRIGRAMS} != {WEIGHTS}:
         raise InputError(folder / CONFIG, "'tensors' does not list the model's weights files")
     return manifest
 
@@ -142,6 +144,8 @@ def load_bundle(folder: Path) -> Bundle:
         raise InputError(folder / VOCABULARY, f"{len(vocabulary)} tokens, but weights for {rows}")
     if manifest.model.uses_syntax and vocabulary.gpt_ids is None:
         raise InputError(folder / VOCABULARY, "a syntax-aware decoder needs gpt_ids")
+    if TRIGRAMS in manifest.tensors:
+        vocabulary = replace(vocabulary, trigrams=_read_trigrams(folder / TRIGRAMS, rows))
     return Bundle(folder, manifest, vocabulary, weights, syntax_weights)
 
 
@@ -155,6 +159,9 @@ def write_bundle(
 ) -> None:
     """Fill `folder`, which the caller then moves into place."""
     files = {WEIGHTS: weights} | ({SYNTAX_WEIGHTS: syntax_weights} if syntax_weights else {})
+    if vocabulary.trigrams:
+        rows = vocabulary.trigrams.rows.astype(np.min_scalar_type(len(vocabulary)))
+        files[TRIGRAMS] = {"trigrams": rows}
     shapes = {file: {name: t.shape for name, t in held.items()} for file, held in files.items()}
     folder.mkdir(parents=True, exist_ok=True)
     for file, tensors in files.items():
@@ -162,7 +169,8 @@ def write_bundle(
     config = manifest.model_copy(update={"tensors": shapes}).model_dump_json(indent=1)
     texts = {CONFIG: config + "\n", CARD: card}
     if manifest.model.family.network:
-        texts[VOCABULARY] = json.dumps(asdict(vocabulary)) + "\n"
+        stored = {name: getattr(vocabulary, name) for name in ("tokens", "gpt_ids", "rarity")}
+        texts[VOCABULARY] = json.dumps(stored) + "\n"
     for file, text in texts.items():
         (folder / file).write_text(text, encoding="utf-8", newline="")
 
@@ -174,6 +182,13 @@ def _read_vocabulary(path: Path) -> Vocabulary:
         return Vocabulary(tuple(map(str, raw["tokens"])), gpt_ids, tuple(map(float, raw["rarity"])))
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(path, f"not a vocabulary: {error}") from error
+
+
+def _read_trigrams(path: Path, tokens: int) -> Trigrams:
+    rows = Tensors(path).ids("trigrams")
+    if rows.shape[1:] != (3,) or (rows >= tokens).any():
+        raise InputError(path, f"does not hold rows of three of the model's {tokens} tokens")
+    return Trigrams(rows)
 
 
 def _read_weights(path: Path, shapes: dict[str, tuple[int, ...]] | None) -> Weights:

@@ -1,7 +1,7 @@
 """The tokens that a decoder reads and writes."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from tokenizers.decoders import ByteLevel
 
 from cliptell.text.sentences import FUNCTION_WORDS
+from cliptell.text.trigrams import Trigrams
 
 PAD, START, END, UNKNOWN = range(4)
 MARKERS = ("<pad>", "<start>", "<end>", "<unk>")
@@ -26,6 +27,7 @@ class Vocabulary:
     gpt_ids: tuple[int, ...] | None = None
     rarity: tuple[float, ...] = ()
     """Each token's inverse document frequency over the training clips; may be empty."""
+    trigrams: Trigrams | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         if self.tokens[: len(MARKERS)] != MARKERS:

@@ -15,6 +15,7 @@ from cliptell.errors import InputError
 from cliptell.metrics import CiderD
 from cliptell.storage.hub import fetch_file
 from cliptell.text.sentences import split_words
+from cliptell.text.trigrams import Trigrams
 from cliptell.text.vocabulary import END, MARKERS, START, UNKNOWN, Speller, Vocabulary
 
 _FEWEST_KEPT = 3
@@ -58,6 +59,9 @@ class Tokeniser:
         self._config = config
         spell, empty = _bpe(config.syntax) if config.family.subwords else (None, Vocabulary())
         self.words = _frequent_words(config.text, examples)
+        # A base model without trigrams would have all that it knows count as unseen.
+        wanted = any(each.samples and each.trigram_penalty for each in config.profiles.values())
+        with_trigrams = bool(known.trigrams) if known else wanted
         known = known or empty
         extended = known.extended(self.words, spell)
         self._tokens = {word: extended.encode_word(word, spell) for word in self.words}
@@ -65,7 +69,9 @@ class Tokeniser:
         # which a large set lacked, count as rare.
         rarity = known.rarity or self._rarity(examples, len(extended))
         rarity += (max(rarity),) * (len(extended) - len(rarity))
-        self.vocabulary = replace(extended, rarity=rarity)
+        captions = (self.encode(text) for example in examples for text in example.captions)
+        trigrams = Trigrams.of(captions, known.trigrams) if with_trigrams else None
+        self.vocabulary = replace(extended, rarity=rarity, trigrams=trigrams)
 
     def tokens_of(self, word: str) -> list[int]:
         return self._tokens.get(word, [UNKNOWN])

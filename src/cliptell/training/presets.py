@@ -37,7 +37,7 @@ _VADD_PAPER: Settings = {
 }
 
 _CHOICE: Settings = {
-    **{"beam": 6, "length_reward": 0.4, "forecast_share": 0.6},
+    **{"beam": 6, "length_reward": 0.4, "forecast_share": 0.6, "trigram_penalty": 4.0},
     **{"specificity": 0.6, "likelihood": 0.2, "fluency": 0.5, "absence": 2.0},
 }
 # VADD's grammar is weaker, so it is pushed less towards rare words and long sentences.
