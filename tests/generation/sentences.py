@@ -18,8 +18,7 @@ DOGS = {"a dog is running": 0.5, "two dogs run in the snow": 0.3, "a dog runs in
 LECTURE = {"a man is talking about an onion": 0.55, "a man is holding up an onion": 0.45}
 STUTTER = {"a chef is slicing onions onion": 0.55, "a chef is slicing red onions": 0.45}
 STREET = {"a man is driving a car": 0.7, "a car is driving": 0.3}
-KITCHEN = {"a fridge and a refrigerator": 0.6, "a fridge and a sink": 0.4}
-CLIPS = [COOKING, DOGS, LECTURE, STUTTER, STREET, KITCHEN]
+CLIPS = [COOKING, DOGS, LECTURE, STUTTER, STREET]
 OTHERS = [f"a {who} is talking in the room{n}" for n, who in enumerate(["man", "person"] * 40)]
 CORPUS = {str(n): list(each) for n, each in enumerate([*CLIPS, *([text] for text in OTHERS)])}
 

@@ -5,13 +5,12 @@ import pytest
 
 from cliptell.config import ModelConfig, Profile
 from cliptell.generation import people, selection
-from cliptell.generation.guidance import Guidance
 from cliptell.generation.selection import CaptionSelector
 from cliptell.text.trigrams import Trigrams
 from cliptell.text.vocabulary import END, MARKERS, PAD, START, Vocabulary
 from tests.generation.sentences import VOCABULARY, Sentences, encode
 
-COOKING, DOGS, LECTURE, STUTTER, STREET, KITCHEN = range(6)
+COOKING, DOGS, LECTURE, STUTTER, STREET = range(5)
 CONFIG = ModelConfig(architecture="vadd", text={"max_words": 11})
 EVERYTHING = {"specificity": 0.5, "fluency": 0.5, "forecast_share": 0.5, "guidance": (0, 2)}
 
@@ -84,17 +83,6 @@ def test_a_phrase_that_no_training_caption_has_loses(beam):
     seen = replace(VOCABULARY, trigrams=Trigrams.of([(START, *encode("a car is driving"))]))
     assert say(STREET, **search, vocabulary=seen) == "a car is driving"
     assert say(STREET, beam=beam, guidance=(0,), vocabulary=seen) == "a man is driving a car"
-
-
-def test_a_sentence_that_names_one_thing_twice_loses():
-    runtime = Sentences()
-    runtime.meanings = np.eye(len(VOCABULARY), dtype=np.float32)
-    assert say(KITCHEN, runtime) == "a fridge and a refrigerator"
-    fridge, refrigerator, _ = encode("fridge refrigerator")
-    runtime.meanings[fridge, refrigerator] = 2
-    assert say(KITCHEN, runtime) == "a fridge and a sink"
-    guidance = Guidance(np.arange(len(VOCABULARY)), runtime.meanings)
-    assert guidance.synonyms(encode("a fridge refrigerator and a sink")) == 0
 
 
 @pytest.mark.parametrize("samples", [1, 5, 32])

@@ -18,8 +18,6 @@ _UNRELATED, _SYNONYM, _SAME = 0.2, 0.55, 0.8
 """Cosines between the hints of two words."""
 _SYNONYM_PENALTY = 1.0
 """For a word that means the same as an earlier one."""
-_INTERCHANGEABLE = 0.75
-"""The cosine of "couch" and "sofa" is above it, and that of "laptop" and "computer" below."""
 
 
 class Guidance:
@@ -42,17 +40,6 @@ class Guidance:
             pay = worth[clip, plausible] * new * (_STACKED if tokens[-1] in self._columns else 1)
             row[self._tokens[plausible]] += pay - _SYNONYM_PENALTY * (alike > _SAME).any(axis=1)
         return scores
-
-    def synonyms(self, tokens: Tokens) -> int:
-        """How many pairs of different words name one thing, as in "a refrigerator and a fridge".
-
-        Neighbours do not count, since they are mostly a compound.
-        """
-        places = np.array([at for at, token in enumerate(tokens) if token in self._columns], int)
-        columns = np.array([self._columns[tokens[at]] for at in places], int)
-        apart = (places[:, None] > places + 1) & (columns[:, None] != columns)
-        said = self._meanings[columns]
-        return int((apart & (said @ said.T > _INTERCHANGEABLE)).sum())
 
 
 class HintedGuidance(Guidance):

@@ -163,7 +163,7 @@ class CaptionSelector:
                 + self.profile.likelihood * draft.evidence[0] * len(draft.tokens)
                 - _PENALTIES_IN_THE_CHOICE * self._paid(draft.tokens, penalties)
                 - _SOUND_PENALTY * claims_sound(text)
-                - _ECHO_PENALTY * max(_echoes(draft.words), self._guidance.synonyms(draft.tokens))
+                - _ECHO_PENALTY * _echoes(draft.words)
             )
 
         return sorted(drafts, key=merit, reverse=True)
