@@ -35,7 +35,7 @@ bundled-%: .venv-dev/.ready
 	.venv-dev/bin/cliptell train $(RUNS)/small/dataset.jsonl --preset $* --out $(RUNS)/$* --resume \
 		--features $(RUNS)/small/features.safetensors --text $(RUNS)/small/text.jsonl \
 		--set train.epochs=4 --set train.keep=last
-	cp $(RUNS)/$*/*.json $(RUNS)/$*/*.safetensors src/cliptell/bundled/$*/
+	cp $(RUNS)/$*/*.json $(RUNS)/$*/*.safetensors* src/cliptell/bundled/$*/
 
 clean:
 	rm -rf .venv .venv-dev

@@ -1,12 +1,14 @@
+import gzip
 import json
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from safetensors.numpy import save_file
+from safetensors.numpy import save, save_file
 
 from cliptell.config import ModelConfig
 from cliptell.errors import InputError
+from cliptell.storage import model_folder
 from cliptell.storage.model_folder import Manifest, load_bundle, write_bundle
 from cliptell.text.trigrams import Trigrams
 from cliptell.text.vocabulary import MARKERS, Vocabulary
@@ -60,7 +62,9 @@ def test_a_configuration_saved_by_an_editor_still_loads(folder):
     [
         "config.json",
         "vocabulary.json",
-        *(f"{n}.safetensors" for n in ("weights", "syntax", "trigrams")),
+        "weights.safetensors",
+        "syntax.safetensors",
+        "trigrams.safetensors.gz",
     ],
 )
 @pytest.mark.parametrize("kept", [None, 0, -5])
@@ -90,16 +94,19 @@ def test_weights_load_strictly(folder, tensors, cause):
 
 
 @pytest.mark.parametrize(
-    ("rows", "cause"),
+    ("tensors", "cause"),
     [
-        (np.uint8([[1, 4, 6]]), "three of the model's 6 tokens"),
-        (np.uint8([1, 4, 5]), "rows of three"),
-        (np.int8([[1, 4, -1]]), "holds I8, not ids"),
+        ({"trigrams": np.uint8([[1], [4], [6]])}, "the model's 6 tokens"),
+        ({"trigrams": np.uint8([1, 4, 5])}, "does not hold trigrams"),
+        ({"trigrams": np.int8([[1], [4], [-1]])}, "does not hold trigrams"),
+        ({"bigrams": np.uint8([[1], [4]])}, "damaged"),
+        ({"trigrams": np.ones((3, 2**19), np.uint8)}, "more than 1 MB"),
     ],
 )
-def test_trigrams_load_strictly(folder, rows, cause):
-    save_file({"trigrams": rows}, folder / "trigrams.safetensors")
-    with pytest.raises(InputError, match=f"trigrams.safetensors: .*{cause}"):
+def test_trigrams_load_strictly(folder, monkeypatch, tensors, cause):
+    monkeypatch.setattr(model_folder, "MAX_TRIGRAM_BYTES", 2**20)
+    (folder / "trigrams.safetensors.gz").write_bytes(gzip.compress(save(tensors)))
+    with pytest.raises(InputError, match=f"trigrams.safetensors.gz: .*{cause}"):
         load_bundle(folder)
 
 

@@ -1,7 +1,9 @@
 """A model folder: configuration, vocabulary, weights and card. See docs/models.md."""
 
+import gzip
 import hashlib
 import json
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,7 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import ValidationError
-from safetensors.numpy import save
+from safetensors import SafetensorError
+from safetensors.numpy import load, save
 
 from cliptell.config import Count, EncoderConfig, ModelConfig, Section, first_problem
 from cliptell.errors import InputError
@@ -24,7 +27,8 @@ from cliptell.version import __version__
 FORMAT_VERSION = 1
 CONFIG, VOCABULARY, CARD = "config.json", "vocabulary.json", "README.md"
 WEIGHTS, SYNTAX_WEIGHTS, ENCODER_FOLDER = "weights.safetensors", "syntax.safetensors", "encoder"
-TRIGRAMS = "trigrams.safetensors"
+TRIGRAMS = "trigrams.safetensors.gz"
+MAX_TRIGRAM_BYTES = 2**28
 COEFFICIENTS = 3
 BUNDLED = Path(__file__).parents[1] / "bundled"
 
@@ -160,12 +164,14 @@ def write_bundle(
     """Fill `folder`, which the caller then moves into place."""
     files = {WEIGHTS: weights} | ({SYNTAX_WEIGHTS: syntax_weights} if syntax_weights else {})
     if vocabulary.trigrams:
-        rows = vocabulary.trigrams.rows.astype(np.min_scalar_type(len(vocabulary)))
-        files[TRIGRAMS] = {"trigrams": rows}
+        # Sorted columns compress far better than rows.
+        columns = vocabulary.trigrams.rows.T.astype(np.min_scalar_type(len(vocabulary)), order="C")
+        files[TRIGRAMS] = {"trigrams": columns}
     shapes = {file: {name: t.shape for name, t in held.items()} for file, held in files.items()}
     folder.mkdir(parents=True, exist_ok=True)
     for file, tensors in files.items():
-        (folder / file).write_bytes(save(dict(tensors)))
+        data = save(dict(tensors))
+        (folder / file).write_bytes(gzip.compress(data, 6, mtime=0) if file == TRIGRAMS else data)
     config = manifest.model_copy(update={"tensors": shapes}).model_dump_json(indent=1)
     texts = {CONFIG: config + "\n", CARD: card}
     if manifest.model.family.network:
@@ -185,9 +191,16 @@ def _read_vocabulary(path: Path) -> Vocabulary:
 
 
 def _read_trigrams(path: Path, tokens: int) -> Trigrams:
-    rows = Tensors(path).ids("trigrams")
-    if rows.shape[1:] != (3,) or (rows >= tokens).any():
-        raise InputError(path, f"does not hold rows of three of the model's {tokens} tokens")
+    try:
+        with gzip.open(path) as stream:
+            data = stream.read(MAX_TRIGRAM_BYTES + 1)
+        if len(data) > MAX_TRIGRAM_BYTES:
+            raise InputError(path, f"unpacks to more than {MAX_TRIGRAM_BYTES >> 20} MB")
+        rows = load(data)["trigrams"].T
+    except (OSError, EOFError, zlib.error, SafetensorError, KeyError) as error:
+        raise InputError(path, f"is missing, truncated or damaged ({error})") from error
+    if rows.dtype.kind != "u" or rows.shape[1:] != (3,) or (rows >= tokens).any():
+        raise InputError(path, f"does not hold trigrams of the model's {tokens} tokens")
     return Trigrams(rows)
 
 

@@ -15,7 +15,6 @@ from cliptell.storage.cache import find_cached
 from cliptell.storage.hub import DownloadError, fetch_file, find_file, identify, read_json
 
 WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"
-_DTYPES = {"floats": ("F64", "F32", "F16", "BF16"), "ids": ("U32", "U16", "U8")}
 
 # By commit. The Hub's client checks a download's length, but not its content.
 SHA256 = {
@@ -52,21 +51,15 @@ class Tensors(Mapping[str, NDArray[np.float32]]):
         }
 
     def __getitem__(self, name: str) -> NDArray[np.float32]:
-        return self._read(name, "floats").astype(np.float32, copy=False)
-
-    def ids(self, name: str) -> NDArray[np.int64]:
-        return self._read(name, "ids").astype(np.int64)
-
-    def _read(self, name: str, kind: str) -> NDArray[Any]:
         if name not in self._files:
             raise InputError(self.path, f"the tensor {name} is missing")
         dtype = self._files[name].get_slice(name).get_dtype()
-        if dtype not in _DTYPES[kind]:
-            raise InputError(self.path, f"the tensor {name} holds {dtype}, not {kind}")
+        if dtype not in ("F64", "F32", "F16", "BF16"):
+            raise InputError(self.path, f"the tensor {name} holds {dtype}, not floats")
         if dtype == "BF16":
             import ml_dtypes  # noqa: F401 - importing it teaches NumPy that type
         try:
-            return self._files[name].get_tensor(name)
+            return self._files[name].get_tensor(name).astype(np.float32, copy=False)
         except (OSError, SafetensorError) as error:
             raise InputError(self.path, f"the tensor {name} cannot be read ({error})") from error
 
