@@ -11,7 +11,7 @@ from cliptell.storage.features import FeatureFile, pick_frames
 from cliptell.storage.model_folder import load_bundle
 from cliptell.training.corpus import Tokeniser
 from cliptell.training.loop import learning_rate
-from cliptell.training.presets import preset
+from cliptell.training.presets import fine_tuning, preset
 from cliptell.training.recipe import Stage
 from cliptell.training.validation import Validator
 from tests import tiny
@@ -167,3 +167,20 @@ def test_gamma_is_chosen_with_the_beam_that_will_be_used(tmp_path, monkeypatch):
     settings = {"train.sweep_teacher_share": True, "train.validation_beam": 1, "best.beam": 3}
     train(tmp_path, "vadd", settings)
     assert load_bundle(tmp_path).config.vadd.teacher_share == 0.3
+
+
+def test_the_hints_are_scaled_once_when_training_ends(tmp_path):
+    annotations = tiny.annotate(tmp_path / "own.jsonl", tiny.CAPTIONS, ["train"] * 7 + ["val"])
+
+    def hints(name, scale, *more):
+        hinted = {"hint_width": 4, "train.hint_scale": scale}
+        where = ["--videos", tiny.videos(), "--out", tmp_path / name, *more]
+        tiny.cliptell("train", annotations, *where, "--preset", "vadd", *tiny.flags(hinted))
+        model = load_caption_model(load_bundle(tmp_path / name))
+        return model.encode(torch.ones(1, 2, len(model.hints.basis))).hints.values
+
+    halved = hints("whole", 1.0) / 2
+    assert halved.any()
+    assert_close(hints("half", 0.5), halved)
+    assert_close(hints("half", 0.5, "--resume"), halved)
+    assert fine_tuning(preset("vadd").model).train.hint_scale == 1

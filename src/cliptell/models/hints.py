@@ -65,6 +65,11 @@ class ConceptHints(nn.Module):
         directions = F.normalize(output_vectors.detach(), dim=-1) * self.kinds.in_features**0.5
         return Hints(values, self.kinds(directions).softmax(-1).T)
 
+    @torch.no_grad()
+    def scale(self, factor: float) -> None:
+        """Multiply every hint by `factor`, for good."""
+        self.response[:2] *= factor
+
     def opening(self, hidden: Tensor, hints: Hints) -> Tensor:
         """How much of each token's hint gets through after each of the decoder's states."""
         return self.gate(hidden).sigmoid() @ hints.gate_shares

@@ -41,10 +41,7 @@ _CHOICE: Settings = {
     **{"specificity": 0.6, "likelihood": 0.2, "fluency": 0.5, "absence": 2.0},
 }
 # VADD's grammar is weaker, so it is pushed less towards rare words and long sentences.
-_CAUTIOUS_CHOICE: Settings = {
-    **{"guidance": (0, 1), "length_reward": 0.3},
-    **{"specificity": 0.5, "fluency": 1.0},
-}
+_CAUTIOUS_CHOICE: Settings = {"length_reward": 0.3, "specificity": 0.5, "fluency": 1.0}
 
 # Data is scarce on a laptop, so narrow and regularised beats the papers' widths.
 _LAPTOP: Settings = {
@@ -123,6 +120,7 @@ _FINE_TUNING: Settings = {
         "patience": 0,
         "keep": "last",
         "sweep_teacher_share": False,
+        "hint_scale": 1.0,
     },
     "forecast": {"learning_rate": 1e-3, "clips_per_batch": 64},
     "scst": {"epochs": 0},
@@ -206,6 +204,7 @@ PRESETS: dict[str, Settings] = {
         {"architecture": "vadd", "hint_width": 384, "train.learning_rate": 3e-3},
         {"vadd.teacher_share": 0.9, "train.sweep_teacher_share": False},
         {"best": _CAUTIOUS_CHOICE, "fast": _CAUTIOUS_CHOICE},
+        {"best.guidance": (0, 1), "train.hint_scale": 0.75},
     ),
     "d2-paper": _D2_PAPER,
     "vadd-paper": _VADD_PAPER,

@@ -112,6 +112,8 @@ class TrainConfig(Stage):
     validation_beam: Count = 5
     sweep_teacher_share: bool = True
     """Choose VADD's γ on validation data when training ends."""
+    hint_scale: Amount = 1.0
+    """Multiplies the concept hints when training ends. Weaker ones break fewer sentences."""
     max_steps: Annotated[int, Field(ge=1)] | None = None
     """End each stage after this many steps, for trials."""
     checkpoint_minutes: Amount = 5.0

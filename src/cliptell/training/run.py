@@ -103,6 +103,8 @@ def train(
         loop = Loop(network, setup.data, validate, checkpoint, out / RUN_FOLDER, accelerator, track)
         loop.run([CrossEntropy(setup.data, setup.replay), SelfCritical(setup.data, vocabulary)])
         train_forecaster(setup, track)
+        if network.model.hints is not None:
+            network.model.hints.scale(recipe.train.hint_scale)
 
         config = recipe.model
         if config.has("dual_stream") and recipe.train.sweep_teacher_share:
