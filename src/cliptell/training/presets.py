@@ -126,9 +126,13 @@ _FINE_TUNING: Settings = {
     "scst": {"epochs": 0},
 }
 
-_FINE_TUNING_D2_VL: Settings = {
-    "data": {"own_captions": False, "max_clips": "none"},
-    "train": {"learning_rate": 2e-3, "warmup_steps": 5, "min_epoch_steps": 50},
+_FINE_TUNING_BY_FAMILY: dict[str, Settings] = {
+    # At D²'s rate, its LSTMs take up only half of the new words.
+    "vadd": _combined(_FINE_TUNING, {"train.learning_rate": 1e-3}),
+    "d2-vl": {
+        "data": {"own_captions": False, "max_clips": "none"},
+        "train": {"learning_rate": 2e-3, "warmup_steps": 5, "min_epoch_steps": 50},
+    },
 }
 
 # The papers' methods at a laptop's width: none of our additions, and trained until they settle.
@@ -229,6 +233,6 @@ def ablation(name: str, *, paper: bool = False) -> Recipe:
 
 def fine_tuning(model: ModelConfig) -> Recipe:
     """The recipe that teaches an existing model a little more."""
-    changes = _FINE_TUNING_D2_VL if model.uses_prior else _FINE_TUNING
+    changes = _FINE_TUNING_BY_FAMILY.get(model.architecture, _FINE_TUNING)
     recipe = preset(model.architecture).changed(changes)
     return recipe.model_copy(update=dict(model)).changed({"text.min_count": 1})
