@@ -1,132 +1,139 @@
-"""Records what a release offers and what it stores, for the tests beside this file.
+"""Records what a release stores, for the tests beside this file. Run it once for each release:
 
-Run it from the root of a checkout of that release, whose own test helpers it uses:
+    PYTHONPATH=CHECKOUT/src:CHECKOUT python tests/released/record.py
 
-    PYTHONPATH=src:. python PATH/TO/record.py PATH/TO/0.1.0
+It works on the files in `inputs`, whose pretrained models are tiny and random. The tests use only
+the commands and the documented names, so that they hold whatever becomes of the code.
 """
 
 import contextlib
-import inspect
+import csv
 import json
 import os
 import shutil
-import sys
-from dataclasses import fields, is_dataclass
-from importlib import import_module
+import tempfile
 from pathlib import Path
 
-import typer
-
 import cliptell
-from cliptell import cli
 
+HERE = Path(__file__).parent
 MODIFIED = 1_700_000_000
-"""Of every clip, since results remember it and git does not."""
-TRAIN = ["train", "dataset.jsonl", "--features", "features.safetensors", "--config", "tiny.toml"]
-CAPTION = ["caption", "clips", "--model", "d2-tiny", "--timeline"]
+"""Of every video, since results remember it and git does not."""
+TRAIN = ["train", "dataset.jsonl", "--config", "tiny.toml", "--features", "features.safetensors"]
+TRAIN_D2_VL = ["train", "dataset.jsonl", "--config", "tiny-vl.toml", "--videos", "clips"]
+FINE_TUNE = ["train", "dataset.jsonl", "--features", "features.safetensors", "--from", "d2-tiny"]
+FINE_TUNE += ["--set", "train.min_epoch_steps=4", "--out", "tuned"]
+LEARNED = ["A man rides a bike.", "A woman slices an onion.", "Two dogs run in the snow."]
+"""What every stored model says of the first three clips."""
+CAPTION = ["caption", "footage", "--model", "d2-tiny"]
+ARCHIVES = {"shots.jsonl": True, "shots.csv": True, "whole.jsonl": False}
+"""Each results file, and whether it has timelines."""
+CORRECTIONS = {"footage/café.mp4": "Zoë waves, at last.", "footage/gone.mp4": "Our old tractor."}
+EVERY_HIT = ["--top=100"]
+"""The stored encoder is random, so none of its matches is a strong one."""
+OWN = {"project": "north; field", "latitude": -33.86}
 
 
-def python_surface():
-    """The parameters of each public function and method, and None for any other public name."""
-    found = {"cliptell.errors.InputError": import_module("cliptell.errors").InputError}
-    for module in map(import_module, ("cliptell", "cliptell.metrics", "cliptell.annotations")):
-        found |= {f"{module.__name__}.{name}": getattr(module, name) for name in module.__all__}
-    for name, kind in list(found.items()):
-        if inspect.isclass(kind) and not issubclass(kind, Exception):
-            found |= {f"{name}.{each}": getattr(kind, each) for each in dir(kind) if each[0] != "_"}
-            found |= {
-                f"{name}.{f.name}": None for f in (fields(kind) if is_dataclass(kind) else ())
-            }
-    return {name: _parameters(value) for name, value in found.items()}
+def lay_out_inputs(folder):
+    """What no release wrote: pretrained models, settings and videos."""
+    shutil.copytree(HERE / "inputs", folder, dirs_exist_ok=True)
+    footage, clips = folder / "footage", folder / "clips"
+    shutil.copy(clips / "clip1.mp4", footage / "café.mp4")
+    # Too large to be hashed whole, so that a fingerprint must sample it as it did then.
+    padding = bytes(range(251)) * 2000
+    box = (len(padding) + 8).to_bytes(4) + b"free" + padding
+    (footage / "large.mp4").write_bytes((clips / "clip0.mp4").read_bytes() + box)
+    for video in [*clips.iterdir(), *footage.iterdir()]:
+        os.utime(video, (MODIFIED, MODIFIED))
 
 
-def _parameters(value):
-    if not callable(value) or (inspect.isclass(value) and issubclass(value, Exception)):
-        return None
-    return [
-        [each.name, each.kind.name, each.default is each.empty]
-        for each in inspect.signature(value).parameters.values()
-    ]
+def read_rows(results):
+    with Path(results).open(encoding="utf-8-sig", newline="") as stream:
+        is_csv = str(results).endswith("csv")
+        return list(csv.DictReader(stream) if is_csv else map(json.loads, stream))
 
 
-def command_surface():
-    """Each command's flags, and whether each takes a value; and its arguments, by position."""
-    root, found = typer.main.get_command(cli.app), {}
-    for name, command in {"": root, **root.commands}.items():
-        options = [p for p in command.params if p.param_type_name == "option"]
-        found[name] = {f: not p.is_flag for p in options for f in (*p.opts, *p.secondary_opts)}
-        found[name] |= {str(n): True for n in range(len(command.params) - len(options))}
-    return found
+def holds(new, old):
+    """Whether `new` has all that `old` had. A row may gain fields."""
+    if isinstance(old, dict):
+        return all(key in new and holds(new[key], value) for key, value in old.items())
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(holds, new, old))
+    return new == old
 
 
-def http_surface():
-    """Each route's query and form fields."""
-    from tests.server.service import serving
-
-    with serving() as client:
-        schema = client.get("/openapi.json").json()
-    found = {}
-    for path, methods in schema["paths"].items():
-        for method, operation in methods.items():
-            names = [each["name"] for each in operation.get("parameters", ())]
-            for body in operation.get("requestBody", {}).get("content", {}).values():
-                names += body["schema"].get("properties", ())
-            found[f"{method.upper()} {path}"] = sorted(set(names))
-    return found
+def _write_rows(results, rows):
+    with Path(results).open("w", encoding="utf-8", newline="") as stream:
+        if results.endswith("csv"):
+            writer = csv.DictWriter(stream, list(rows[0]))
+            writer.writeheader()
+            writer.writerows(rows)
+        else:
+            stream.writelines(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
 
 
-def _write_stored_files():
-    import torch
-    from transformers import GPT2Config, GPT2Model
-
+def _record_models(run):
     from cliptell.annotations import read_annotations
+
+    read_annotations(HERE / "0.1.0/dataset.jsonl").write_jsonl("dataset.jsonl")
+    encoder = ["--set=encoder.name=siglip", "--set=encoder.size=32", "--set=encoder.frames=4"]
+    run("extract", "clips", "--out", "features.safetensors", *encoder)
+    for family in ("d2", "vadd"):
+        run(*TRAIN, "--preset", family, "--out", f"{family}-tiny")
+    run(*TRAIN_D2_VL, "--preset", "d2-vl", "--out", "d2-vl-tiny")
+    run(*FINE_TUNE, "--epochs", 1)
+    for file in list(Path().glob("*/run/*")):
+        if file.is_file() and file.suffix not in (".safetensors", ".jsonl"):
+            file.unlink()
+
+
+def _record_archive(run, results, timeline):
+    shutil.copy("clips/clip2.mp4", "footage/gone.mp4")
+    flags = ["--timeline"] * timeline + ["--keep-embeddings", "--speech", "--output", results]
+    run(*CAPTION, *flags, status=1)  # one file is broken
+    Path("footage/gone.mp4").unlink()
+
+    rows = read_rows(results)  # as in an editor or a spreadsheet
+    for row in rows:
+        row |= OWN | {"caption": CORRECTIONS.get(row["file"], row["caption"])}
+    _write_rows(results, rows)
+    if timeline:
+        with cliptell.Archive(results) as archive:  # as in the page
+            shots = [hit for hit in archive.search(top=None) if hit.file == "footage/talk.mp4"]
+            archive.correct(shots[1].id, "Grandmother's onions.")
+    hits = run("search", "red car", results, "--json", *EVERY_HIT).out
+    kept = [{key: hit[key] for key in ("file", "start", "time")} for hit in json.loads(hits)]
+    Path(f"{results}.hits.json").write_text(json.dumps(kept) + "\n")
+
+
+def _record_outputs(run):
+    run(*CAPTION, "--sidecar", status=1)
+    Path("footage/café.txt").write_text("Edited by hand.\n")
+    run("caption", "clips/clip0.mp4", "--model", "d2-tiny", "--output", "one.vtt")
+    for out in ("exported.jsonl", "exported.csv"):
+        run("export", "shots.jsonl", "--out", out)
+    run("export", "shots.jsonl", "--format", "vtt", "--out", "subtitles")
+    Path("subtitles/café.vtt").write_text("WEBVTT\n\nNOTE Edited by hand.\n")
+    for format in ("videofolder", "webdataset"):
+        run("export", "whole.jsonl", "--format", format, "--out", format, "--query=Zoë", "--top=1")
+
+
+def main():
     from tests import tiny
 
-    shutil.copytree(tiny.encoder(), "siglip")
-    shutil.copytree(tiny.gpt(), "gpt", ignore=shutil.ignore_patterns("generation_*"))
-    torch.manual_seed(0)
-    sizes = {"n_embd": 8, "n_layer": 1, "n_head": 2, "n_positions": 32, "vocab_size": 400}
-    GPT2Model(GPT2Config(**sizes, bos_token_id=0, eos_token_id=0)).save_pretrained("gpt")
-    for number in range(4):
-        Path("clips").mkdir(exist_ok=True)
-        os.utime(shutil.copy(tiny.videos() / f"clip{number}.mp4", "clips"), (MODIFIED, MODIFIED))
-    splits = ["train"] * 3 + ["val"]
-    rows = tiny.annotate(tiny.home("rows.jsonl"), tiny.CAPTIONS[:4], splits)
-    read_annotations(rows).write_jsonl("dataset.jsonl")
-
-    settings = tiny.SMALL | {"encoder.name": "siglip", "syntax.name": "gpt", "hint_width": 8}
-    settings |= {
-        "train.min_epoch_steps": 80,
-        "train.learning_rate": 0.03,
-        "data.feature_dropout": 0,
-    }
-    settings |= {"d2.width": 16, "d2.feedforward": 16, "d2.dropout": 0, "vadd.dropout": 0}
-    settings |= {"best.samples": 0}  # a clear winner, whatever the arithmetic
-    Path("tiny.toml").write_text("".join(f"{k} = {json.dumps(v)}\n" for k, v in settings.items()))
-    encoder = [f"--set={key}={value}" for key, value in settings.items() if "encoder." in key]
-    tiny.cliptell("extract", "clips", "--out", "features.safetensors", *encoder)
-    for family in ("d2", "vadd"):
-        tiny.cliptell(*TRAIN, "--preset", family, "--out", f"{family}-tiny")
-    shutil.rmtree("d2-tiny/run")
-    for file in Path("vadd-tiny/run").iterdir():
-        if file.suffix not in (".safetensors", ".jsonl"):
-            file.unlink()
-    for results in ("results.jsonl", "results.csv"):
-        tiny.cliptell(*CAPTION, "--keep-embeddings", "--output", results)
-    Path("hits.json").write_text(tiny.cliptell("search", "red car", "results.jsonl", "--json").out)
+    # Stored files name their own folder, so that is one which says nothing of this machine.
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        os.environ["CLIPTELL_CACHE"] = str(tiny.home("cache"))
+        lay_out_inputs(Path())
+        inputs = [path for path in Path().rglob("*") if path.is_file()]
+        _record_models(tiny.cliptell)
+        for results, timeline in ARCHIVES.items():
+            _record_archive(tiny.cliptell, results, timeline)
+        _record_outputs(tiny.cliptell)
+        for path in [*inputs, *Path().rglob("*.lock")]:
+            path.unlink()
+        shutil.copytree(scratch, HERE / cliptell.__version__)
 
 
 if __name__ == "__main__":
-    from tests import tiny
-
-    os.environ["CLIPTELL_CACHE"] = str(tiny.home("cache"))
-    (folder := Path(sys.argv[1])).mkdir()
-    assert folder.name == cliptell.__version__
-    surface = {"python": python_surface(), "commands": command_surface(), "http": http_surface()}
-    lines = [
-        f'"{part}": {{\n' + ",\n".join(f' "{k}": {json.dumps(v)}' for k, v in held.items()) + "\n}"
-        for part, held in surface.items()
-    ]
-    (folder / "surface.json").write_text("{" + ",\n".join(lines) + "}\n")
-    with contextlib.chdir(folder):
-        _write_stored_files()
+    main()
