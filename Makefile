@@ -1,9 +1,10 @@
 # Each target sets up what it needs. `make caption [VIDEO=clip.mp4]` uses the plain install;
 # the others use a second environment with every extra.
 
+# To change either: make clean test PYTHON=python3.14 TORCH=torch==2.14.1
 PYTHON ?= python3
-# The release that the tests are known to pass on; `make test TORCH=torch` takes the newest.
-TORCH ?= torch==2.13.0
+# The oldest Python is tested with an older torch, and the others with the newest.
+TORCH ?= torch==2.13.0; python_version < '3.12'
 DATA ?= ../shared/data
 RUNS ?= ../runs
 MSRVTT = $(DATA)/msrvtt/train_val_videodatainfo.json.gz
@@ -48,5 +49,5 @@ clean:
 
 .venv-dev/.ready: pyproject.toml
 	$(PYTHON) -m venv .venv-dev
-	.venv-dev/bin/pip install --quiet "$(TORCH)" --editable ".[dev]"
+	.venv-dev/bin/pip install --quiet --no-compile "$(TORCH)" --editable ".[dev]"
 	@touch $@

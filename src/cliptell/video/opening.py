@@ -4,6 +4,7 @@ import io
 import os
 import stat
 from pathlib import Path
+from typing import Any
 
 import av
 from av.container import InputContainer
@@ -17,6 +18,9 @@ MAX_SIDE = 8192
 
 # Given to every decoder, so that a size which the header hides is never allocated either.
 DECODER_OPTIONS = {"max_pixels": str(MAX_SIDE * MAX_SIDE)}
+
+# PyAV 18, the last for Python 3.11, otherwise refuses a file with a tag that is not UTF-8.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__ < "19" else {}
 
 # FFmpeg would draw these text files as a terminal shows them.
 _TEXT_FORMATS = frozenset({"tty", "bin", "xbin", "adf", "idf"})
@@ -85,7 +89,7 @@ def open_stream(file: MediaFile) -> tuple[InputContainer, VideoStream]:
             "r",
             options=dict(DECODER_OPTIONS),
             container_options={"protocol_whitelist": "none"},  # playlists name other files
-            metadata_errors="replace",
+            **_ANY_TAGS,
         )
     except (av.FFmpegError, OSError, ValueError):
         raise file.refuse(why_unreadable(file)) from None
@@ -107,11 +111,14 @@ def _main_stream(file: MediaFile, container: InputContainer) -> VideoStream:
     streams = [stream for stream in streams if stream.codec_context is not None]
     if not streams:
         raise file.refuse("its video codec is unknown or unsupported")
-    stream = max(
-        streams, key=lambda s: (bool(s.disposition & Disposition.default), s.width * s.height)
-    )
-    file.check_size(stream.width, stream.height)
+    stream = max(streams, key=_rank)
+    file.check_size(stream.codec_context.width, stream.codec_context.height)
     return stream
+
+
+def _rank(stream: VideoStream) -> tuple[bool, int]:
+    codec = stream.codec_context
+    return bool(stream.disposition & Disposition.default), codec.width * codec.height
 
 
 def why_unreadable(
