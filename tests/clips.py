@@ -72,10 +72,9 @@ def write_video(
         av.open(file, "w", format=container, container_options=container_options) as output,
     ):
         stream = output.add_stream(codec, rate=Fraction(rate), options=defaults | (options or {}))
-        stream.height, stream.width, channels = frames[0].shape
-        stream.pix_fmt = pix_fmt
-        stream.codec_context.time_base = tick
-        stream.codec_context.thread_count = 1
+        encoder = stream.codec_context
+        encoder.height, encoder.width, channels = frames[0].shape
+        encoder.pix_fmt, encoder.time_base, encoder.thread_count = pix_fmt, tick, 1
         if prepare:
             prepare(stream)
         for number, pixels in enumerate(frames):
@@ -89,3 +88,48 @@ def write_video(
             output.mux(stream.encode(frame))
         output.mux(stream.encode())
     return path
+
+
+def landscape(seed, size=(640, 360)):
+    """A picture with shapes of many sizes, as a real scene has."""
+    rng = np.random.default_rng(seed)
+    layers = (
+        Image.fromarray(rng.integers(60, 230, (rows, 2 * rows, 3), np.uint8)).resize(size, method)
+        for rows, method in ((4, Image.Resampling.BICUBIC), (28, Image.Resampling.NEAREST))
+    )
+    return Image.blend(*layers, 0.35)
+
+
+def filmed(views, *, seed=0):
+    """A frame for each (across, down, zoom) of a camera, in widths and heights of its picture."""
+    picture = landscape(seed)
+
+    def frame(across, down, zoom):
+        x, y, width, height = 320 + 256 * across, 180 + 144 * down, 128 / zoom, 72 / zoom
+        box = x - width, y - height, x + width, y + height
+        return np.asarray(picture.resize((192, 108), Image.Resampling.BILINEAR, box))
+
+    return [frame(*view) for view in views]
+
+
+def staged(*poses, rate=8, seed=0):
+    """Frames of a fixed camera, before which a dark figure moves evenly from pose to pose.
+
+    A pose is a time and a box: left, top, right and bottom in fractions of the picture.
+    """
+    (empty,) = filmed([(0, 0, 1)], seed=seed)
+    times, *sides = np.transpose(poses)
+    frames = []
+    for time in np.arange(0, times[-1], 1 / rate):
+        frames.append(with_figure(empty, [np.interp(time, times, side) for side in sides]))
+    return frames
+
+
+def with_figure(frame, box):
+    height, width, _ = frame.shape
+    left, top, right, bottom = np.multiply(box, (width, height) * 2).round().astype(int)
+    image = Image.fromarray(frame)
+    if left < right and top < bottom:
+        figure = landscape(99, (right - left, bottom - top)).point(lambda level: level // 4)
+        image.paste(figure, (left, top))
+    return np.asarray(image)

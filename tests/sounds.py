@@ -2,15 +2,26 @@
 
 import shutil
 import subprocess
+from contextlib import closing, contextmanager
 from fractions import Fraction
 
 import av
 import numpy as np
 import pytest
 
+from cliptell.tracks import TrackOptions
+from cliptell.tracks.speech import Reader
 from tests.clips import scene
 
 RATE = 16_000
+
+
+@contextmanager
+def speech_reader(model="never-loaded", language=None):
+    """A function from a video to its speech."""
+    options = TrackOptions(threads=1, speech_model=str(model), speech_language=language)
+    with closing(Reader(options)) as reader:
+        yield lambda video, captions=(): reader.read(str(video), captions)
 
 
 def silence(seconds):
@@ -35,10 +46,11 @@ def music(seconds, seed=0):
     return np.concatenate(beats).astype(np.float32)
 
 
-def spoken(text, folder):
+def spoken(text, folder, voice="en"):
     if not shutil.which("espeak-ng"):
         pytest.skip("espeak-ng is not installed")
-    subprocess.run(["espeak-ng", "-s", "140", "-w", folder / "spoken.wav", text], check=True)
+    command = ["espeak-ng", "-v", voice, "-s", "140", "-w", folder / "spoken.wav", text]
+    subprocess.run(command, check=True)
     resampler = av.AudioResampler("fltp", "mono", RATE)
     with av.open(folder / "spoken.wav") as file:
         frames = [part for frame in file.decode(audio=0) for part in resampler.resample(frame)]
@@ -50,7 +62,7 @@ def write_film(
 ):
     """A video whose tracks begin at `start` seconds, but for the sound, which is `delay` later.
 
-    `subtitles` are (SRT file, language) pairs, for Matroska.
+    `subtitles` are (file, metadata) pairs, for Matroska. "disposition" among those is set.
     """
     rate = Fraction(rate)
     frames = scene(0, round(len(sound) / RATE * rate)) if frames is None else frames
@@ -61,12 +73,14 @@ def write_film(
         picture.thread_count = 1
         if timecode:
             output.metadata["timecode"] = timecode
-        track = None if sound is None else output.add_stream("aac", RATE, layout="mono")
+        coder = {"aac_coder": "fast"}  # FFmpeg 9.1's others can loop for ever
+        track = None if sound is None else output.add_stream("aac", RATE, coder, layout="mono")
         packets = []
         sources = [av.open(file) for file, _ in subtitles]
-        for source, (_, language) in zip(sources, subtitles, strict=True):
+        for source, (_, tags) in zip(sources, subtitles, strict=True):
             stream = output.add_stream_from_template(source.streams[0])
-            stream.metadata["language"] = language
+            stream.metadata.update({k: v for k, v in tags.items() if k != "disposition"})
+            stream.disposition = tags.get("disposition", 0)
             for packet in source.demux():
                 if packet.size:
                     packet.pts = packet.dts = packet.pts + round(start / packet.time_base)
@@ -86,6 +100,29 @@ def write_film(
         output.mux(sorted(packets, key=lambda packet: packet.dts * packet.time_base))
         for source in sources:
             source.close()
+    return path
+
+
+def write_tracks(path, *tracks, languages=()):
+    """A video with an uncompressed track for each list of channels."""
+    with av.open(path, "w") as output:
+        picture = output.add_stream("mpeg4", 1, width=32, height=32)
+        streams = [
+            output.add_stream("pcm_s16le", RATE, layout=f"{len(channels)}c") for channels in tracks
+        ]
+        for stream, language in zip(streams, languages, strict=False):
+            stream.metadata["language"] = language
+        for second in range(-(-len(tracks[0][0]) // RATE)):
+            frame = av.VideoFrame.from_ndarray(np.zeros((32, 32, 3), np.uint8))
+            frame.pts = second
+            output.mux(picture.encode(frame))
+            for stream, channels in zip(streams, tracks, strict=True):
+                samples = np.stack([c[second * RATE : (second + 1) * RATE] for c in channels], 1)
+                whole = (samples.clip(-1, 1) * 32767).astype(np.int16).reshape(1, -1)
+                sound = av.AudioFrame.from_ndarray(whole, "s16", stream.layout)
+                sound.sample_rate, sound.pts = RATE, second * RATE
+                output.mux(stream.encode(sound))
+        output.mux(picture.encode())
     return path
 
 

@@ -10,6 +10,8 @@ from cliptell.video.clip import Pixels
 _TOLERANCE = 16  # levels by which compression may move a bar's colour
 _SAMPLES = 160  # lines examined along the longer side
 _SMALLEST_PICTURE = 0.15  # of the frame; anything smaller is an object on a plain background
+_BROAD_BARS = 1 / 3  # of the frame
+_ALL = slice(None)
 
 
 class Margins(NamedTuple):
@@ -51,23 +53,38 @@ def plain_margins(pixels: Pixels) -> Margins:
     return Margins(*both_ends(1, 1), *both_ends(0, 3))
 
 
-def without_bars(pixels: Pixels) -> Pixels:
-    """The picture inside any bars. The margins of a slide or a logo have no straight edge."""
-    picture = _without_one_border(_without_one_border(pixels))  # as in a letterbox between pillars
-    return picture if picture.size >= _SMALLEST_PICTURE * pixels.size else pixels
+def without_bars(pixels: Pixels, *, any_bars: bool = True) -> Pixels:
+    left, top, right, bottom = picture_area(pixels, any_bars=any_bars)
+    return pixels[top:bottom, left:right]
 
 
-def _without_one_border(pixels: Pixels) -> Pixels:
+def picture_area(pixels: Pixels, *, any_bars: bool = True) -> tuple[int, int, int, int]:
+    """The left, top, right and bottom of what is inside any bars, or else only broad ones.
+
+    The margins of a slide or a logo have no straight edge, and so are no bars.
+    """
+    height, width, _ = pixels.shape
+    rows, columns = range(height), range(width)
+    for _ in range(2):  # as in a letterbox between pillars
+        down, across = _inside_border(pixels[rows.start : rows.stop, columns.start : columns.stop])
+        rows, columns = rows[down], columns[across]
+    share = len(rows) * len(columns) / (height * width)
+    if share < _SMALLEST_PICTURE or (share > 1 - _BROAD_BARS and not any_bars):
+        return 0, 0, width, height
+    return columns.start, rows.start, columns.stop, rows.stop
+
+
+def _inside_border(pixels: Pixels) -> tuple[slice, slice]:
     step = max(1, max(pixels.shape) // _SAMPLES)
     sample = pixels[::step, ::step]
     margins = plain_margins(sample)
     inside = margins.inside(sample)
     if not any(margins) or min(inside.shape[:2]) < 8:
-        return pixels
+        return _ALL, _ALL
     blend = 2 if step == 1 else 1  # lines that share their colour samples with the bar
     core = inside[blend:-blend, blend:-blend]
     if not (_differs(core, core[:1]).any() and _differs(core, core[:, :1]).any()):
-        return pixels  # stripes, or a plain rectangle
+        return _ALL, _ALL  # stripes, or a plain rectangle
     content = _differs(inside, sample[0, 0])
 
     def crop(before: int, lines: NDArray[np.bool_]) -> slice:
@@ -75,12 +92,11 @@ def _without_one_border(pixels: Pixels) -> Pixels:
         shares = lines[:, blend:-blend].mean(axis=1)
         edges = shares[[blend, -1 - blend]]
         if not before or edges.max() < 0.7 or edges.min() < 0.3:
-            return slice(None)
+            return _ALL
         first, last = before + np.flatnonzero(shares >= 0.7 * edges.min())[[0, -1]]
         return slice(first * step, last * step + 1)
 
-    rows, columns = crop(margins.top, content), crop(margins.left, content.T)
-    return pixels[rows, columns]
+    return crop(margins.top, content), crop(margins.left, content.T)
 
 
 def _differs(pixels: Pixels, other: Pixels) -> NDArray[np.bool_]:

@@ -125,7 +125,7 @@ class ChangeFinder:
         ticks = math.ceil(end * VIEW_RATE) - math.ceil(start * VIEW_RATE)
         if not ticks:
             return
-        view = View(render())
+        view = View.of(render())
         moved = still = np.zeros(CELLS, np.uint8)
         if self._count:
             moved = Difference(self._view(self._count - 1), view).changed
@@ -203,8 +203,8 @@ class ChangeFinder:
         stop = min(max(self._now, self._scene_start + _FIRST_LOOK), self._count)
         stop = next((n for n in range(self._now + 1, stop) if self._moments[n].upheaval), stop)
         seconds = [self._moved(n, min(n + _SECOND, stop)) for n in range(first, stop, _SECOND)]
-        restless = np.sum([np.zeros(CELLS), *seconds], axis=0)
-        restless = restless >= np.clip(len(seconds) - 1, 2, _RESTLESS)
+        moved = np.reshape(seconds, (-1, *CELLS)).sum(axis=0)
+        restless: Mask = moved >= np.clip(len(seconds) - 1, 2, _RESTLESS)
         is_screen = self._has_slides or self._view(self._now).is_screen
         restless = grow(restless, 1)
         one_line = restless & (grow(restless.sum(axis=0)[None], 0, 2) <= _CLOCK_HEIGHT)
@@ -320,7 +320,7 @@ class ChangeFinder:
         event.cells, event.trail = cells, event.trail | cells
         if _besides_pointer(moved) >= 3 if scene.is_screen else densest(moved, 2)[0] >= 4:
             first = event.last_moved + 1
-            self.active.extend(self._moments[n].time for n in range(first, now))
+            self.active.extend(self._moments[n].time for n in range(first, now + 1))
             event.last_moved = now
         size = int(difference.new[cells].sum())
         event.size = max(event.size, size)

@@ -5,10 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from cliptell.video.motion import Motion
+
 Pixels = NDArray[np.uint8]
-Span = tuple[float, float]
+Interval = tuple[float, float]
 """Start and end, in seconds on a player's clock."""
 
+LONGEST_CLIP = 60.0
+"""Seconds. One caption cannot stand for more, so a longer video gets a timeline by default."""
 THUMBNAIL = (64, 36)
 """Width and height of the small copies in which cuts and blank frames are found."""
 NOISE = "noise"
@@ -33,6 +37,8 @@ class Sampling:
     """Also return this many frames around each, with the edges repeated."""
     stride: int = 1
     """The step between the frames of a window."""
+    motion: bool = False
+    """Also measure how the camera and the subject move."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,3 +61,5 @@ class Clip:
     """Of the whole picture as a player shows it, not of `frames`."""
     frame_rate: float | None = None
     """Frames a second: the mean where it varies, and None for a still."""
+    motion: Motion | None = None
+    """Where `Sampling.motion` asks for it; but not of a photo, nor of more than a minute."""

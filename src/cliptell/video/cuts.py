@@ -35,7 +35,7 @@ class Cut:
     frame: int
     """The first of the new shot."""
     strength: float
-    """Of two cuts that are too close, the stronger stays."""
+    """Of two cuts that are too close, the stronger stays. A change within a scene has 0."""
 
 
 def find_cuts(

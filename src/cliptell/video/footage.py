@@ -44,18 +44,24 @@ class Footage:
         self.converter = converter_for(self._container, self._stream)
         self.seekable = self._index.seekable
         """Whether the file's own timestamps run with `times`, so that it can be entered by them."""
-        self._seekable = self._index.seekable
-        self._damaged = False
+        # In a program stream frames share a stamp, so after a seek they are given the wrong ones.
+        self._seekable = self.seekable and self._container.format.name != "mpeg"
+        self.damaged: set[int] = set()
+        """The frames that have been found so, by number."""
         self._packets: Iterator[av.Packet[av.VideoStream]] = iter(())
         self._position = len(self._index.pts)  # the number of the packet that comes next
         ignore_other_streams(self._container, self._stream)
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        return self._index.warnings or ((_DAMAGED,) if self._damaged else ())
+        return self._index.warnings or ((_DAMAGED,) if self.damaged else ())
 
     def close(self) -> None:
         self._container.close()
+
+    def keyframe_of(self, number: int) -> int:
+        """The earliest frame on which frame `number` may lean."""
+        return max(int(self._index.frame_of[self._index.entry_of[number]]), 0)
 
     def all_frames(self) -> Iterator[Numbered]:
         """Every frame that can be decoded, in display order."""
@@ -104,7 +110,8 @@ class Footage:
                 number = max(latest + 1, int(index.frame_of[packet]))
             if latest < number < len(index.times):
                 self._file.check_size(frame.width, frame.height)
-                self._damaged |= frame.is_corrupt
+                if frame.is_corrupt:
+                    self.damaged.add(number)
                 latest = number
                 yield number, frame
 
@@ -132,7 +139,7 @@ class Footage:
                         frame.color_trc = LINEAR
                     yield frame
             except av.FFmpegError:
-                self._damaged = True
+                self.damaged.add(int(self._index.frame_of[self._position - 1]))
             if packet is None:
                 return
 
@@ -147,7 +154,7 @@ class Footage:
             try:
                 packet = next(self._packets)
             except (StopIteration, av.FFmpegError, OSError, IndexError):
-                self._damaged = True
+                self.damaged.add(int(self._index.frame_of[self._position]))
                 self._position = len(self._index.pts)
             else:
                 self._position += 1

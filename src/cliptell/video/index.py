@@ -108,7 +108,8 @@ def scan(file: MediaFile, container: InputContainer, stream: VideoStream) -> Ind
     if times[0] < _LATE:
         times[0] = 0
     # A palette travels with one early packet, so the frames after it cannot be entered alone.
-    paletted = stream.format is not None and stream.format.has_palette
+    layout = stream.codec_context.format
+    paletted = layout is not None and layout.has_palette
     keys = np.union1d(np.flatnonzero(packets.key & (not paletted)), [first])
     cut_short = packets.broken_off or _ends_early(file, container, stream, packets, length, end)
     warning = f"the file is truncated or damaged; only its first {duration:.1f} s can be read"

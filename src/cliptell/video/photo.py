@@ -42,7 +42,7 @@ _TRANSFER = re.compile(rb"colr(?:prof|rICC|nclx\0.\0(.))|\x00{3}\x04cICP.(.)", r
 def open_photo(file: MediaFile) -> Images | None:
     """The photo or animation in `file`, or None if it is something for FFmpeg."""
     with _refusing_damage(file):
-        image = _open(file)
+        image = open_image(file)
         if image is None:
             return None
         animated = getattr(image, "is_animated", False)
@@ -54,7 +54,7 @@ def open_photo(file: MediaFile) -> Images | None:
         return _still(file, image, ("only the first of its pages was read",) if paged else ())
 
 
-def _open(file: MediaFile) -> Image.Image | None:
+def open_image(file: MediaFile) -> Image.Image | None:
     """Not by `Image.open`, which warns about large images before they can be refused."""
     head = file.peek(64)
     if head.startswith(b"\xff\xd8\xff"):

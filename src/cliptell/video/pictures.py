@@ -33,7 +33,6 @@ _SIDEWAYS = frozenset(turn for signs, turn in _TURNS.items() if not signs[0])
 _UNSPECIFIED = 2
 _WORKING_SIDE = 960  # FFmpeg shrinks larger frames first, ten times as fast as Pillow would
 _FAINT = 64  # levels from the backdrop within which artwork is hard to see
-_BROAD_BARS = 1 / 3  # of the frame
 
 
 class FrameConverter:
@@ -65,9 +64,7 @@ class FrameConverter:
         Narrow bars stay unless `any_bars` is set: the trained models learned from clips with them.
         """
         whole = self._rgb(self.shrink(frame, sampling), None, "BILINEAR")
-        inside = without_bars(whole)
-        if not any_bars and inside.size > (1 - _BROAD_BARS) * whole.size:
-            inside = whole
+        inside = without_bars(whole, any_bars=any_bars)
         size = sampling.size, sampling.size
         if sampling.keep_aspect:
             assert self._shape is not None
@@ -82,6 +79,19 @@ class FrameConverter:
         self._learn_shape(frame)
         size = self.size[::-1] if self._turn in _SIDEWAYS else self.size
         return self._upright(Image.fromarray(self._rgb(frame, size, "BICUBIC")))
+
+    def fitted(self, frame: VideoFrame, side: int) -> Pixels:
+        """Of the displayed shape, with at most `side` pixels each way."""
+        self._learn_shape(frame)
+        scale = min(1.0, side / max(self.size))
+        width, height = (max(1, round(length * scale)) for length in self.size)
+        return self.resized(frame, (width, height))
+
+    def resized(self, frame: VideoFrame, size: Size) -> Pixels:
+        """Upright, bars and all."""
+        self._learn_shape(frame)
+        stored = size[::-1] if self._turn in _SIDEWAYS else size
+        return self._upright(Image.fromarray(self._rgb(frame, stored, "AREA")))
 
     def thumbnail(self, frame: VideoFrame, size: Size) -> Pixels:
         """As stored rather than upright: thumbnails are only compared."""

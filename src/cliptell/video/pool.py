@@ -6,15 +6,16 @@ import threading
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import cycle, islice
 from typing import TYPE_CHECKING
 
 from cliptell.cpu import available_cores
+from cliptell.video.watching import Audience, Watched, Watchers
 from cliptell.video.workers import Task, Worker
 
 if TYPE_CHECKING:
-    from cliptell.video.clip import Clip, Sampling, Span
+    from cliptell.video.clip import Clip, Interval, Sampling
     from cliptell.video.shots import Shot
 
 _FILES_AHEAD = 4
@@ -26,29 +27,56 @@ class Decoded:
     clip: Clip
     blank: str | None
     """The colour, or `NOISE`, of a picture that shows nothing: a model would invent a scene."""
+    watched: Watched = field(default_factory=Watched)
 
     @classmethod
-    def of(cls, clip: Clip) -> Decoded:
+    def of(cls, clip: Clip, watched: Watched | None = None) -> Decoded:
         from cliptell.video.blank import blank_kind
 
-        return cls(clip, blank_kind(clip))
+        return cls(clip, blank_kind(clip), watched or Watched())
 
 
-def decoding_task(path: str, sampling: Sampling, timeline: bool, span: Span | None = None) -> Task:
-    """Yields the video's shots for a timeline, and otherwise one `Decoded`."""
-    return Task(_shots, path, (sampling,)) if timeline else Task(_clip, path, (sampling, span))
+def decoding_task(
+    path: str,
+    sampling: Sampling | None,
+    timeline: bool | None,
+    span: Interval | None = None,
+    watchers: Watchers | None = None,
+) -> Task:
+    """Yields one `Decoded`; or if the video `gets_timeline`, its shots and then a `Watched`.
+
+    Without `sampling`, nothing is to be captioned, and it yields the `Watched` alone.
+    """
+    return Task(_decode, path, (sampling, False if span else timeline, span, dict(watchers or {})))
 
 
-def _clip(path: str, sampling: Sampling, span: Span | None) -> Iterator[Decoded]:
-    from cliptell.video.reader import read_clip
+def gets_timeline(timeline: bool | None, duration: float) -> bool:
+    """As the user said, or else if the video is longer than a minute."""
+    from cliptell.video.clip import LONGEST_CLIP
 
-    yield Decoded.of(read_clip(path, sampling, span))
+    return duration > LONGEST_CLIP if timeline is None else timeline
 
 
-def _shots(path: str, sampling: Sampling) -> Iterator[Shot]:
-    from cliptell.video.shots import read_shots
+def _decode(
+    path: str,
+    sampling: Sampling | None,
+    timeline: bool | None,
+    span: Interval | None,
+    watchers: Watchers,
+) -> Iterator[Decoded | Shot | Watched]:
+    from cliptell.video.clip import Sampling
+    from cliptell.video.reader import Video
+    from cliptell.video.shots import find_shots
 
-    return read_shots(path, sampling)
+    with Video(path) as video:
+        audience = Audience(watchers)
+        if sampling and gets_timeline(timeline, video.duration):
+            yield from find_shots(video, sampling, audience)
+            yield audience.finish(video.duration)
+        else:
+            clip = video.clip(sampling or Sampling(frames=1), span, audience=audience)
+            watched = audience.finish(clip.end)
+            yield Decoded.of(clip, watched) if sampling else watched
 
 
 class Decoders:

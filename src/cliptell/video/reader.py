@@ -11,13 +11,16 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from cliptell.errors import CliptellError, UsageError
-from cliptell.video.clip import Clip, Pixels, Sampling, Span
+from cliptell.video.clip import LONGEST_CLIP, Clip, Interval, Pixels, Sampling
 from cliptell.video.footage import Footage
 from cliptell.video.images import Images
 from cliptell.video.index import DEFAULT_RATE, Seconds
+from cliptell.video.motion.measure import measure, view_rate
 from cliptell.video.opening import MediaFile
 from cliptell.video.photo import open_photo
 from cliptell.video.pictures import stack
+from cliptell.video.views import VIEW
+from cliptell.video.watching import Audience, Frame
 
 Source = Footage | Images
 Frames = Pixels | Image.Image | Sequence[Pixels | Image.Image]
@@ -33,6 +36,7 @@ class Video:
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = path
         with ExitStack() as resources:
             self._file = resources.enter_context(MediaFile(path))
             self.source: Source = open_photo(self._file) or Footage(self._file)
@@ -63,12 +67,19 @@ class Video:
         """The damage found so far; decoding may find more."""
         return self.source.warnings
 
-    def clip(self, sampling: Sampling, span: Span | None = None, *, any_bars: bool = False) -> Clip:
+    def clip(
+        self,
+        sampling: Sampling,
+        span: Interval | None = None,
+        *,
+        any_bars: bool = False,
+        audience: Audience | None = None,
+    ) -> Clip:
         """Sample `span`, trimmed to the video, or else the whole video."""
         span = _trim(self.source, span, self._file.refuse)
-        return _sample(self.source, sampling, span, any_bars)
+        return _sample(self.source, sampling, span, any_bars, audience)
 
-    def count_frames(self, span: Span | None = None) -> int:
+    def count_frames(self, span: Interval | None = None) -> int:
         first, last = _frames_in(self.source.times, _trim(self.source, span, self._file.refuse))
         return last - first + 1
 
@@ -82,14 +93,19 @@ class Video:
         self.close()
 
 
-def read_clip(path: str | os.PathLike[str], sampling: Sampling, span: Span | None = None) -> Clip:
+def read_clip(
+    path: str | os.PathLike[str], sampling: Sampling, span: Interval | None = None
+) -> Clip:
     """One clip of a file. For several, keep a `Video` open."""
     with Video(path) as video:
         return video.clip(sampling, span)
 
 
 def clip_from_frames(
-    frames: Frames, sampling: Sampling, span: Span | None = None, frame_rate: float | None = None
+    frames: Frames,
+    sampling: Sampling,
+    span: Interval | None = None,
+    frame_rate: float | None = None,
 ) -> Clip:
     """The clip that a file of these frames would give. Raises `UsageError`."""
     single = isinstance(frames, Image.Image) or (isinstance(frames, np.ndarray) and frames.ndim < 4)
@@ -105,7 +121,7 @@ def clip_from_frames(
     return replace(clip, frame_rate=frame_rate if len(pictures) > 1 else None)
 
 
-def sample_times(sampling: Sampling, span: Span) -> Seconds:
+def sample_times(sampling: Sampling, span: Interval) -> Seconds:
     """One moment in each equal part of `span`: its middle, or with a seed a random one."""
     if sampling.frames < 1:
         raise UsageError(f"at least 1 frame is needed from each clip, not {sampling.frames}")
@@ -117,7 +133,13 @@ def sample_times(sampling: Sampling, span: Span) -> Seconds:
     return start + (np.arange(parts) + within) * (end - start) / parts
 
 
-def _sample(source: Source, sampling: Sampling, span: Span, any_bars: bool) -> Clip:
+def _sample(
+    source: Source,
+    sampling: Sampling,
+    span: Interval,
+    any_bars: bool,
+    audience: Audience | None = None,
+) -> Clip:
     times = source.times
     first, last = _frames_in(times, span)
     moments = sample_times(sampling, span) + _ROUNDING
@@ -125,15 +147,27 @@ def _sample(source: Source, sampling: Sampling, span: Span, any_bars: bool) -> C
     offsets = (np.arange(sampling.window) - sampling.window // 2) * sampling.stride
     around = (centres[:, None] + offsets).clip(first, last)
 
-    wanted = np.union1d(centres, around)
-    numbers: list[int] = []  # those of stand-ins, where a wanted frame is damaged
+    sampled = np.union1d(centres, around)
+    measured = sampling.motion and span[1] - span[0] <= LONGEST_CLIP
+    viewed = _on_ticks(times, span, view_rate(span[1] - span[0])) if measured else set()
+    watched = {rate: _on_ticks(times, span, rate) for rate in audience.rates} if audience else {}
+    wanted = sorted(viewed.union(sampled.tolist(), *watched.values()))
+    numbers: list[int] = []  # those of stand-ins, where a sampled frame is damaged
     pictures: dict[int, Pixels] = {}
-    for number, frame in source.frames(wanted.tolist()):
-        numbers.append(number)
-        if number not in pictures:
-            pictures[number] = source.converter.picture(frame, sampling, any_bars=any_bars)
+    views: dict[float, Pixels] = {}
+    for target, (number, frame) in zip(wanted, source.frames(wanted), strict=True):
+        time = max(float(times[target]), span[0])
+        if target in viewed:
+            views[time] = source.converter.resized(frame, VIEW)
+        if audience:
+            due = {rate for rate, frames in watched.items() if target in frames}
+            audience.show(Frame(time, frame, source.converter), due)
+        if target in sampled:
+            numbers.append(number)
+            if number not in pictures:
+                pictures[number] = source.converter.picture(frame, sampling, any_bars=any_bars)
     pixels = stack([pictures[number] for number in numbers])
-    rows = np.searchsorted(wanted, centres)
+    rows = np.searchsorted(sampled, centres)
     width, height = source.converter.size
     return Clip(
         start=span[0],
@@ -142,14 +176,24 @@ def _sample(source: Source, sampling: Sampling, span: Span, any_bars: bool) -> C
         frames=pixels[rows],
         duration=source.duration,
         warnings=source.warnings,
-        windows=pixels[np.searchsorted(wanted, around)] if sampling.window else None,
+        windows=pixels[np.searchsorted(sampled, around)] if sampling.window else None,
         width=width,
         height=height,
         frame_rate=source.frame_rate,
+        motion=measure(views, span, width / height, any_bars) if len(views) > 1 else None,
     )
 
 
-def _trim(source: Source, span: Span | None, refuse: Callable[[str], CliptellError]) -> Span:
+def _on_ticks(times: Seconds, span: Interval, rate: float) -> set[int]:
+    """The numbers of the frames that are on display `rate` times a second."""
+    ticks = np.arange(span[0], span[1], 1 / rate) + _ROUNDING
+    numbers = np.searchsorted(times, ticks, side="right") - 1
+    return set(numbers.clip(*_frames_in(times, span)).tolist())
+
+
+def _trim(
+    source: Source, span: Interval | None, refuse: Callable[[str], CliptellError]
+) -> Interval:
     begins, ends = float(source.times[0]), source.duration
     if span is None:
         return begins, ends
@@ -160,7 +204,7 @@ def _trim(source: Source, span: Span | None, refuse: Callable[[str], CliptellErr
     return start, end
 
 
-def _frames_in(times: Seconds, span: Span) -> tuple[int, int]:
+def _frames_in(times: Seconds, span: Interval) -> tuple[int, int]:
     """The numbers of the first and last frames on display."""
     first = max(int(np.searchsorted(times, span[0] + _ROUNDING, side="right")) - 1, 0)
     return first, max(int(np.searchsorted(times, span[1] - _ROUNDING)) - 1, first)

@@ -12,7 +12,7 @@ from PIL import Image
 
 from cliptell.video.clip import Pixels
 
-T = TypeVar("T", bound=np.generic)
+T = TypeVar("T", bound=np.number | np.bool_)
 Mask = NDArray[np.bool_]
 Counts = NDArray[np.uint8]
 """(23, 40) pixels in each cell."""
@@ -20,22 +20,29 @@ Counts = NDArray[np.uint8]
 VIEW = (160, 90)
 VIEW_RATE = 4
 """Views a second."""
+CELL = 4
+"""Pixels a side."""
 CELLS = (23, 40)
 """Rows and columns."""
 
-_CELL = 4
 _QUIETEST, _NOISIEST = 10, 36  # the bounds on the levels by which a pixel must change
 _SWAY = 2  # pixels by which things may shake or sway, and still be what was there
+_LOGARITHMS = (100 * np.log(np.arange(256) + 24)).astype(np.int16)  # a step is 1% of the light
+_UNEVEN, _DEEPEST_SHADOW = 22, 45  # in those steps
 
 
 class View:
-    def __init__(self, rgb: Pixels) -> None:
-        pixels = np.asarray(Image.fromarray(rgb).convert("YCbCr"))
-        self.planes: Pixels = np.ascontiguousarray(pixels.transpose(2, 0, 1))
+    def __init__(self, planes: Pixels) -> None:
+        self.planes = planes
         """(3, 90, 160) brightness and colour differences, which are less noisy than RGB."""
         luma = self.planes[0]
         self.slack: Pixels = (grow(luma, 1) - ~grow(~luma, 1)) // 8
         """(90, 160) further levels allowed on edges, where compression and tremor show most."""
+
+    @classmethod
+    def of(cls, rgb: Pixels) -> "View":
+        pixels = np.asarray(Image.fromarray(rgb).convert("YCbCr"))
+        return cls(np.ascontiguousarray(pixels.transpose(2, 0, 1)))
 
     @cached_property
     def is_screen(self) -> bool:
@@ -63,6 +70,16 @@ class Difference:
         nearest = np.minimum(np.maximum(self._after, lowest), highest)
         return count(self.pixels & (_distance(self._after, nearest) > _QUIETEST))
 
+    @cached_property
+    def things(self) -> Mask:
+        """The changed pixels but for shadows and glows, which dim or light an area evenly."""
+        if not self.changed.any():
+            return np.zeros_like(self.pixels)
+        gain = _LOGARITHMS.take(self._after[0]) - _LOGARITHMS.take(self._before[0])
+        uneven = grow(gain, 1) + grow(-gain, 1) > _UNEVEN
+        recoloured = _distance(self._before[1:], self._after[1:]) > _QUIETEST
+        return np.asarray(self.pixels & (uneven | recoloured | (np.abs(gain) > _DEEPEST_SHADOW)))
+
     def is_rearranged(self, region: Mask) -> bool:
         """Whether the changed pixels in these cells hold the same colours in other places."""
         pixels = self.pixels & to_pixels(region)
@@ -72,15 +89,15 @@ class Difference:
 
 
 def count(pixels: Mask) -> Counts:
-    rows = np.zeros((CELLS[0] * _CELL, VIEW[0]), np.uint8)
+    rows = np.zeros((CELLS[0] * CELL, VIEW[0]), np.uint8)
     rows[: VIEW[1]] = pixels
-    rows = rows.reshape(CELLS[0], _CELL, -1).sum(axis=1, dtype=np.uint8)
+    rows = rows.reshape(CELLS[0], CELL, -1).sum(axis=1, dtype=np.uint8)
     counts = rows[:, 0::4] + rows[:, 1::4] + rows[:, 2::4] + rows[:, 3::4]
     return counts * (counts > 1)  # a lone pixel is noise
 
 
-def to_pixels(cells: Mask) -> Mask:
-    return cells.repeat(_CELL, axis=0).repeat(_CELL, axis=1)[: VIEW[1]]
+def to_pixels(cells: NDArray[T]) -> NDArray[T]:
+    return cells.repeat(CELL, axis=0).repeat(CELL, axis=1)[: VIEW[1]]
 
 
 def grow(array: NDArray[T], rows: int, columns: int | None = None) -> NDArray[T]:

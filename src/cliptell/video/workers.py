@@ -43,6 +43,21 @@ class _Signal(Enum):
     FINISHED = auto()
     CRASHED = auto()
     STALLED = auto()
+    ALIVE = auto()
+
+
+_replies: IO[bytes] | None = None  # in a worker, its pipe to the parent
+
+
+def heartbeat() -> None:
+    """Start the timeout again, from a task that is making progress but has no result yet."""
+    _reply(_Signal.ALIVE)
+
+
+def _reply(message: object) -> None:
+    if _replies:
+        pickle.dump(message, _replies, protocol=5)
+        _replies.flush()
 
 
 class Worker:
@@ -136,7 +151,8 @@ class _Process:
         self.messages: SimpleQueue[object] = SimpleQueue()
         self._started = False
         self._room = threading.Semaphore(_MESSAGES_AHEAD)
-        relay = (self._child.stdout, self.messages, self._room)
+        self._beaten = threading.Event()
+        relay = (self._child.stdout, self.messages, self._room, self._beaten)
         threading.Thread(target=_relay, args=relay, daemon=True).start()
         self.stop = weakref.finalize(self, _kill, self._child, self._room, os.getpid())
 
@@ -166,18 +182,28 @@ class _Process:
 
     def _wait(self, patience: float) -> object:
         # Ticks are counted, not the clock, so that a suspended job or laptop is not a stall.
-        for _ in range(max(1, round(patience / _TICK))):
+        ticks = 0
+        while ticks < max(1, round(patience / _TICK)):
             with suppress(Empty):
                 message = self.messages.get(timeout=_TICK)
                 self._room.release()
                 return message
+            ticks = 0 if self._beaten.is_set() else ticks + 1
+            self._beaten.clear()
         return _Signal.STALLED
 
 
-def _relay(stream: IO[bytes], messages: SimpleQueue[object], room: threading.Semaphore) -> None:
+def _relay(
+    stream: IO[bytes],
+    messages: SimpleQueue[object],
+    room: threading.Semaphore,
+    beaten: threading.Event,
+) -> None:
     with stream, suppress(Exception):
         while room.acquire():
-            messages.put(pickle.load(stream))
+            while (message := pickle.load(stream)) is _Signal.ALIVE:
+                beaten.set()
+            messages.put(message)
     messages.put(_Signal.CRASHED)
 
 
@@ -210,7 +236,8 @@ def _explain(status: int | None) -> str:
 
 def _serve() -> None:
     """The child's whole life."""
-    replies = os.fdopen(os.dup(1), "wb")
+    global _replies
+    _replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Whatever a library prints must stay out of the pipe.
     requests: SimpleQueue[tuple[Task, str]] = SimpleQueue()
 
@@ -221,22 +248,18 @@ def _serve() -> None:
         finally:
             os._exit(1)  # The parent has gone, perhaps while a task is stuck.
 
-    def reply(message: object) -> None:
-        pickle.dump(message, replies, protocol=5)
-        replies.flush()
-
     import_module("cliptell.video.shots")  # The decoder, which every task needs.
-    reply(_Signal.STARTED)
+    _reply(_Signal.STARTED)
     threading.Thread(target=listen, daemon=True).start()
     while True:
         task, folder = requests.get()
         try:
             os.chdir(folder)
             for result in task.function(task.path, *task.arguments):
-                reply(result)
+                _reply(result)
         except CliptellError as error:
-            reply(error)
+            _reply(error)
         except Exception as error:
-            reply(InputError(task.path, f"cannot be decoded: {type(error).__name__}: {error}"))
+            _reply(InputError(task.path, f"cannot be decoded: {type(error).__name__}: {error}"))
         else:
-            reply(_Signal.FINISHED)
+            _reply(_Signal.FINISHED)
