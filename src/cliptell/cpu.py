@@ -49,7 +49,7 @@ def _groups(root: Path) -> Iterator[Path]:
             yield from (mount / folder for folder in (group, *group.parents))
 
 
-def side_by_side(
+def thread_map(
     work: Callable[[Item], Outcome], items: Iterable[Item], threads: int | None
 ) -> list[Outcome]:
     """`work` for each item, in order. By default, on all the cores that the quota allows."""

@@ -25,6 +25,10 @@ class InputError(CliptellError):
         return f"{self.path}: {self.cause}"
 
 
+class Conflict(CliptellError):
+    """An edit was made to a value that someone else has changed since."""
+
+
 class Interrupted(CliptellError):
     """The user asked to stop, and the work so far has been saved."""
 

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
+
+SPEECH = "speech"
+"""The one track that has a field of its own, in a result and in a row."""
 
 
 @dataclass(frozen=True)
@@ -40,15 +45,26 @@ class Segment:
 
 
 @dataclass(frozen=True)
-class Speech:
-    """A subtitle or a spoken phrase."""
+class Span:
+    """One item of a track: a spoken phrase, a slide's text, a movement of the camera."""
 
     start: float
     end: float
     text: str
+    values: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    """Whatever else its track, or a person, says of it."""
 
     def to_row(self) -> dict[str, Any]:
-        return {"start": _rounded(self.start), "end": _rounded(self.end), "text": self.text}
+        times = {"start": _rounded(self.start), "end": _rounded(self.end)}
+        return {**times, "text": self.text, **self.values}
+
+    @classmethod
+    def from_row(cls, row: Mapping[str, Any]) -> Span:
+        values = dict(row)
+        return cls(values.pop("start"), values.pop("end"), values.pop("text"), values)
+
+
+Speech = Span
 
 
 @dataclass(frozen=True)
@@ -66,8 +82,20 @@ class Result:
     height: int | None = None
     """Of the picture as it is displayed, in pixels."""
     frame_rate: float | None = None
-    speech: tuple[Speech, ...] | None = None
+    speech: tuple[Span, ...] | None = None
     """None where speech was not asked for; empty where nobody speaks."""
+    tracks: Mapping[str, tuple[Span, ...]] = field(default_factory=dict, hash=False)
+    """The other tracks, by name."""
+    track_errors: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """Why a track that was asked for is missing. A row has these among its warnings."""
+
+    @property
+    def all_tracks(self) -> dict[str, tuple[Span, ...]]:
+        return {**({} if self.speech is None else {SPEECH: self.speech}), **self.tracks}
+
+    def with_tracks(self, tracks: Mapping[str, Iterable[Span]]) -> Result:
+        joined = self.all_tracks | {name: tuple(spans) for name, spans in tracks.items()}
+        return replace(self, speech=joined.pop(SPEECH, None), tracks=joined)
 
     @classmethod
     def failed(cls, file: str, model: str, error: str) -> Result:
@@ -75,7 +103,9 @@ class Result:
 
     def to_row(self) -> dict[str, Any]:
         """The JSONL row, with times to the millisecond."""
-        row = {
+        causes = self.track_errors.items()  # In CSV, a semicolon ends a warning.
+        missing = (f"no {name} track: {cause.replace('; ', ', ')}" for name, cause in causes)
+        row: dict[str, Any] = {
             "file": self.file,
             "duration": _rounded(self.duration),
             "caption": self.caption,
@@ -90,14 +120,15 @@ class Result:
                 for segment in self.segments
             ],
             "model": self.model,
-            "warnings": list(self.warnings),
+            "warnings": [*self.warnings, *missing],
             "error": self.error,
             "width": self.width,
             "height": self.height,
             "frame_rate": _rounded(self.frame_rate),
         }
-        if self.speech is not None:
-            row["speech"] = [phrase.to_row() for phrase in self.speech]
+        for name, spans in self.all_tracks.items():
+            holder = row if name == SPEECH else row.setdefault("tracks", {})
+            holder[name] = [span.to_row() for span in spans]
         return row
 
     @classmethod
@@ -113,9 +144,8 @@ class Result:
             )
             for part in row["segments"]
         )
-        speech = row.get("speech")
-        if speech is not None:
-            speech = tuple(Speech(part["start"], part["end"], part["text"]) for part in speech)
+        tracks = {SPEECH: row.get(SPEECH)}
+        tracks |= row["tracks"] if isinstance(row.get("tracks"), dict) else {}
         return cls(
             row["file"],
             row["duration"],
@@ -127,8 +157,44 @@ class Result:
             row.get("width"),
             row.get("height"),
             row.get("frame_rate"),
-            speech,
-        )
+        ).with_tracks({n: map(Span.from_row, own) for n, own in tracks.items() if own is not None})
+
+
+class Timed(Protocol):
+    @property
+    def start(self) -> float: ...
+
+    @property
+    def end(self) -> float: ...
+
+
+def segments_of(track: str, span: Timed, segments: Sequence[Timed]) -> range:
+    """Which of `segments`, in order of time, a span belongs to: the one that holds its middle.
+
+    A phrase is said once. What stays on view, as a slide does, also belongs to every segment
+    whose middle it holds.
+    """
+    home = max(bisect_right(segments, _middle(span), key=lambda segment: segment.start) - 1, 0)
+    if track == SPEECH:
+        return range(home, min(home + 1, len(segments)))
+    first = bisect_left(segments, span.start, key=_middle)
+    last = bisect_left(segments, span.end, key=_middle)
+    return range(min(first, home), min(max(last, home + 1), len(segments)))
+
+
+def spans_by_segment(
+    track: str, spans: Iterable[Span], segments: Sequence[Timed]
+) -> list[list[Span]]:
+    """For each segment, the spans that belong to it."""
+    groups: list[list[Span]] = [[] for _ in segments]
+    for span in spans:
+        for place in segments_of(track, span, segments):
+            groups[place].append(span)
+    return groups
+
+
+def _middle(span: Timed) -> float:
+    return (span.start + span.end) / 2
 
 
 def _rounded(value: float | None) -> float | None:

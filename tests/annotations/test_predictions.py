@@ -1,12 +1,11 @@
-import io
-
 import pytest
 
 from cliptell.annotations import read_predictions
 from cliptell.errors import InputError
 from cliptell.evaluation.predictions import load_predictions
 from cliptell.results import Result, Segment
-from cliptell.storage.writers import write
+from cliptell.rows.layouts import render
+from cliptell.rows.row import Row
 from cliptell.timeline import blank_caption
 from tests.annotations.samples import jsonl, read, save
 
@@ -25,8 +24,7 @@ RESULTS = [
 
 
 def written(format):
-    write(RESULTS, stream := io.StringIO(), format)
-    return stream.getvalue()
+    return "".join(render(map(Row.of, RESULTS), format))
 
 
 @pytest.mark.parametrize("format", ["jsonl", "csv"])
@@ -48,6 +46,15 @@ def test_results_are_predictions_by_stem(tmp_path, format):
         "long": "A man walks in.",
         "photo": "A tree.",
     }
+
+
+def test_results_are_read_as_an_archive_reads_them(tmp_path):
+    header, *lines = written("csv").splitlines()
+    cells = ('"' + line.replace('"', '""') + '"' for line in lines)  # as Excel may save them
+    path = save(tmp_path, "\n".join([header, *cells, "Total,,4"]) + "\n", "r.csv")
+    assert read_predictions(path)["long"] == "A man walks in."
+    references = read(tmp_path, "video,caption\nphoto,A fir.\n")
+    assert load_predictions(path, references).confidences == {"photo": 0.4}
 
 
 def test_an_evaluated_span_keeps_its_id(tmp_path):

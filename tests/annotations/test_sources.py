@@ -58,7 +58,7 @@ def test_the_nesting_limit(tmp_path, depth):
 REFUSED = {
     "is a pickle": pickle.dumps({"a": ["Hi"]}),
     "old or password-protected Excel": b"\xd0\xcf\x11\xe0\xa1\xb1",
-    "not a text file": b"\0\0\0\x18ftypmp42\0\0\0\x01",
+    "not a text file": b"\0\0\0\x18ftypmp42\0\0\0\x01mp42isom\0\0\0\x08free\0\x01\xd8\x02mdat",
     "damaged or incomplete gzip": gzip.compress(CLEAN.encode())[:-12],
     "damaged workbook": BOOK[:-40],
     "not xlsx": rezipped(BOOK, SHEET, lambda xml: b'<!DOCTYPE x [<!ENTITY a "b">]>' + xml),

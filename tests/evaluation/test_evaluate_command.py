@@ -85,6 +85,7 @@ def test_a_clip_that_fails_lowers_the_score_and_sets_the_status(evaluate):
     assert "blue.mp4" in err
     assert "1 of 3 clips failed" in err
     assert "Failed clips" in Page("page.html").texts
+    assert "videos/" not in Path("page.html").read_text()
 
 
 def test_videos_shuffled_against_their_captions_collapse_cider(evaluate):

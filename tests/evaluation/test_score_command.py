@@ -8,7 +8,8 @@ import pytest
 
 from cliptell.metrics import score
 from cliptell.results import Result, Segment
-from cliptell.storage import writers
+from cliptell.rows.file import write_rows
+from cliptell.rows.row import Row
 from tests.metrics.corpus import CAPTIONS, REFERENCES
 
 SPLITS = {"bike": "test", "cafe": "test", "dog": "test", "onion": "train", "piano": "val"}
@@ -58,8 +59,8 @@ def test_result_rows_bring_their_confidences_and_failures(cliptell, format):
         Result(f"in/{c}.mp4", 1.0, CAPTIONS[c], (Segment(0.0, 1.0, CAPTIONS[c], sure),), "d2")
         for c, sure in sureness.items()
     ]
-    with Path(f"rows.{format}").open("w", encoding="utf-8") as stream:
-        writers.write([*results, Result.failed("in/piano.mp4", "d2", "broken")], stream, format)
+    results.append(Result.failed("in/piano.mp4", "d2", "broken"))
+    write_rows([Row.of(result) for result in results], Path(f"rows.{format}"), format)
     _, out, err = cliptell("score", f"rows.{format}", "refs.json", "--json")
     expected = score(CAPTIONS | {"piano": ""}, REFERENCES, confidences=sureness, meteor=False)
     summary = json.loads(out)

@@ -1,6 +1,6 @@
 import pytest
 
-from cliptell.text.sentences import as_sentence, split_words
+from cliptell.text.sentences import as_sentence, split_words, without_preamble
 
 
 @pytest.mark.parametrize(
@@ -38,3 +38,16 @@ def test_a_sentence_has_a_capital_and_a_full_stop():
 )
 def test_a_sentence_that_ends_in_a_quotation_closes_it(written, sentence):
     assert as_sentence(written.split()) == sentence
+
+
+@pytest.mark.parametrize(
+    ("written", "kept"),
+    [
+        ("The image is a slide from a talk.", "A slide from a talk."),
+        ("This image shows two dogs.", "Two dogs."),
+        ("In this image we can see a boat.", "A boat."),
+        ("The image is blurry.", "The image is blurry."),
+    ],
+)
+def test_a_caption_does_not_open_with_the_image(written, kept):
+    assert without_preamble(written) == kept

@@ -11,8 +11,9 @@ from cliptell.annotations import cells
 from cliptell.annotations.entries import Entry
 from cliptell.annotations.names import counted
 from cliptell.annotations.sources import UnreadableError
-from cliptell.storage.records import DamageError, Record
-from cliptell.storage.rows import Caption, Row, rows_of
+from cliptell.rows.file import is_results_file, read_rows
+from cliptell.rows.layouts import flatten
+from cliptell.rows.row import Caption, DamageError, Fields, Row, is_about_a_video
 
 logger = logging.getLogger(__name__)
 
@@ -23,8 +24,18 @@ def is_result(header: tuple[str, ...]) -> bool:
     return "model" in header and "error" in header and "file" in header
 
 
+def result_records(path: Path) -> list[Fields] | None:
+    """The rows or CSV records of a results file, read as an archive is. None for another file."""
+    if path.suffix.lower() not in (".jsonl", ".csv") or not is_results_file(path, "model", "error"):
+        return None
+    rows = read_rows(path)
+    return [
+        own for row in rows for own in ([row.data] if row.data.get("caption") else flatten(row))
+    ]
+
+
 class ResultReader:
-    """Takes the records of results from any kind of table; `storage.rows` says what they mean."""
+    """Takes the records of results, even from a workbook; `Row` says what they mean."""
 
     def __init__(self, *, predictions: bool) -> None:
         self._predictions = predictions
@@ -32,17 +43,17 @@ class ResultReader:
 
     def add(self, where: str, values: dict[str, Any], split: str | None) -> None:
         fields = {name: value for name, value in values.items() if not cells.is_blank(value)}
-        if "file" not in fields and "caption" not in fields:
-            return  # A note in a column of the user's.
+        if not is_about_a_video(fields) and ("file" in fields or "caption" not in fields):
+            return
         fields["file"] = cells.as_name(values["file"])
         if "segments" not in fields:
             span = cells.as_span(fields.get("start"), fields.get("end"))
             fields["start"], fields["end"] = span or (None, None)
         asked = cells.as_pair(fields.get("span"))  # `evaluate` says which span it captioned
         try:
-            (row,) = rows_of([Record(fields)]).values()
+            row = Row(fields)
         except DamageError as error:
-            raise UnreadableError(str(error).partition(": ")[2]) from None
+            raise UnreadableError(str(error)) from None
         for caption in row.captions:
             cells.as_captions(caption.text)  # Refuses a spreadsheet's error while `where` is known.
         self._found.append((Entry(where, row.file, (), split, asked), row))
@@ -54,8 +65,8 @@ class ResultReader:
                 failed += [row.file] if row.error else []
                 if self._predictions or not row.error:
                     yield entry
-            elif entry.span or (self._predictions and row.captions[0].part):
-                yield entry._replace(captions=cells.as_captions(row.result().caption))
+            elif entry.span or (self._predictions and "segments" in row.data):
+                yield entry._replace(captions=cells.as_captions(row.summary))
             elif self._predictions:  # As in JSONL, a file's caption is the one shown longest.
                 for caption in row.captions:
                     seconds = 0 if _is_blank_screen(caption) else caption.end - caption.start

@@ -7,6 +7,7 @@ from cliptell.annotations import documents, folders, msvd, sources, tables, work
 from cliptell.annotations.dataset import Dataset
 from cliptell.annotations.entries import Entry, gather
 from cliptell.annotations.names import clip_id
+from cliptell.annotations.outputs import result_records
 from cliptell.annotations.pairing import paired_videos
 from cliptell.annotations.rows import RowReader
 from cliptell.annotations.saved import saved_dataset
@@ -63,9 +64,14 @@ def _read(path: Path, *, predictions: bool) -> Dataset:
 def _read_file(path: Path, predictions: bool) -> Dataset | list[Entry]:
     reader = RowReader(predictions=predictions)
     try:
-        data = sources.read_bytes(path)
-        if data.startswith(b"PK\x03\x04"):
-            content: Dataset | list[Entry] = list(workbooks.workbook_entries(data, reader))
+        content: Dataset | list[Entry] = []
+        if (records := result_records(path)) is not None:
+            for record in records:
+                reader.record(
+                    f"the row of {record['file']}", {"model": None, "error": None} | record
+                )
+        elif (data := sources.read_bytes(path)).startswith(b"PK\x03\x04"):
+            content = list(workbooks.workbook_entries(data, reader))
         else:
             content = _read_text(sources.decode(data), reader)
     except UnreadableError as error:

@@ -23,7 +23,8 @@ _FEATURE_BATCH = 16
 def from_videos(clips: Dataset, captioner: Captioner) -> Iterator[tuple[Example, Result]]:
     """Caption located clips. One that fails gives a result with an `error`."""
     whole = [clip for clip in clips if clip.span is None]
-    with closing(captioner.caption_many(str(clip.path) for clip in whole)) as results:
+    paths = (str(clip.path) for clip in whole)
+    with closing(captioner.caption_many(paths, timeline=False)) as results:
         yield from zip(whole, results, strict=True)
     for clip in clips:
         if clip.span is not None:

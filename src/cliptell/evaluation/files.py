@@ -14,10 +14,12 @@ from cliptell.annotations import Example
 from cliptell.errors import InputError, UsageError
 from cliptell.metrics import Scores
 from cliptell.results import Result
+from cliptell.rows.file import is_results_file
+from cliptell.rows.layouts import render
+from cliptell.rows.row import Row
 from cliptell.storage import writers
 from cliptell.storage.atomic import write_text
 from cliptell.storage.safeguards import keep_backup
-from cliptell.storage.sniffing import is_results_file
 
 _log = logging.getLogger(__name__)
 
@@ -49,14 +51,8 @@ def check_target(
 
 def write_rows(path: Path, results: Iterable[tuple[Example, Result]]) -> None:
     """The rows that `caption` writes. In JSONL, a row for part of a video also has its `span`."""
-    format = path.suffix.lower()[1:]
-    rows = (
-        json.dumps(result.to_row() | {"span": clip.span}) + "\n"
-        if clip.span
-        else writers.render(result, format)
-        for clip, result in results
-    )
-    _replace(path, writers.header(format) + "".join(rows), ours=False)
+    rows = (Row(r.to_row() | ({"span": clip.span} if clip.span else {})) for clip, r in results)
+    _replace(path, "".join(render(rows, path.suffix.lower()[1:])), ours=False)
 
 
 def write_per_clip(path: Path, scores: Scores) -> None:

@@ -12,6 +12,7 @@ from typing import Any
 from cliptell.annotations import Dataset, read_predictions, sources
 from cliptell.annotations.columns import find_columns
 from cliptell.annotations.names import Name, counted
+from cliptell.annotations.outputs import result_records
 from cliptell.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -77,6 +78,8 @@ def _rows(path: Path) -> list[dict[str, Any]]:
     """The objects of a JSON or JSONL file, or the rows of a CSV, if it mentions confidence."""
     if not path.is_file():  # A pipe cannot be read twice.
         return []
+    if (records := result_records(path)) is not None:
+        return records
     try:
         text = sources.decode(sources.read_bytes(path))
         if "confidence" not in text:

@@ -46,7 +46,9 @@ def write_report(
                 _card(clip, results[clip.id], per_clip[clip.id], frames.get(clip.id, ""))
                 for clip in chosen
             ]
-    if errors := [result.error for result in results.values() if result.error]:
+    # The page is for others, and an error begins with the video's path.
+    failed = ((clip, result.error, result.file) for clip, result in results.items())
+    if errors := [clip + error.removeprefix(file) for clip, error, file in failed if error]:
         body += ["<h2>Failed clips</h2>", _list(errors)]
     style = files("cliptell.evaluation").joinpath("report.css").read_text(encoding="utf-8")
     page = [

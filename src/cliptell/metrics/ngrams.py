@@ -64,7 +64,7 @@ class Counts:
         self.order = (self.grams & 3).astype(np.int8)[self.gram]
         """0 for single words, up to 3."""
 
-    def total(self, values: NDArray[np.number]) -> Floats:
+    def total(self, values: NDArray[np.integer | np.floating]) -> Floats:
         """(sentences, ORDERS) sums of one value for each entry."""
         cells = self.sentence * ORDERS + self.order
         sums = np.bincount(cells, values, len(self.lengths) * ORDERS)

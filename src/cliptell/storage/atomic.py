@@ -3,20 +3,22 @@
 import os
 import shutil
 import uuid
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from cliptell.errors import InputError
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, owner: Path | None = None) -> Iterator[Path]:
     """Yield a scratch path beside `path`; the file or folder made there then takes its place.
 
     A folder can only replace an absent or empty one. System errors become `InputError`.
+    What a kill leaves is a leftover of `owner`, by default `path` itself.
     """
-    scratch = path.with_name(f".{uuid.uuid4().hex[:12]}.partial")
+    scratch = path.with_name(f"{_prefix(owner or path)}{uuid.uuid4().hex[:8]}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield scratch
@@ -32,6 +34,18 @@ def replacing(path: Path) -> Iterator[Path]:
             shutil.rmtree(scratch, ignore_errors=True)
         elif os.path.lexists(scratch):
             scratch.unlink()
+
+
+def remove_leftovers(path: Path) -> None:
+    """Delete the scratch files of killed writers of `path`. The caller holds its lock."""
+    for scratch in path.parent.glob(f"{_prefix(path)}*.partial"):
+        with suppress(OSError):
+            scratch.unlink()
+
+
+def _prefix(path: Path) -> str:
+    """Not the name itself, which may be as long as a name can be."""
+    return f".{zlib.crc32(os.fsencode(path.name)):08x}-"
 
 
 def write_text(path: Path, text: str) -> None:

@@ -33,12 +33,13 @@ def cached(kind: str, key: object, build: Callable[[Path], None]) -> Path:
     `key` is JSON that covers all that the contents depend on. Of several processes that ask at
     once, one builds and the rest wait. A sound entry needs no lock, so it may be read-only.
     """
-    if entry := find_cached(kind, key):
+    digest = hashlib.sha256(json.dumps([_FORMAT, key], sort_keys=True).encode()).hexdigest()
+    entry = cache_dir() / kind / digest[:20] / "files"
+    if _is_sound(entry):
         return entry
 
     from filelock import FileLock
 
-    entry = _entry(kind, key)
     try:
         entry.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(entry.parent.with_suffix(".lock")):
@@ -48,17 +49,6 @@ def cached(kind: str, key: object, build: Callable[[Path], None]) -> Path:
         cause = f"{error.strerror or error}; CLIPTELL_CACHE can name another folder"
         raise InputError(cache_dir(), f"the cache cannot be written: {cause}") from error
     return entry
-
-
-def find_cached(kind: str, key: object) -> Path | None:
-    """What `cached` would return, if it would not have to build."""
-    entry = _entry(kind, key)
-    return entry if _is_sound(entry) else None
-
-
-def _entry(kind: str, key: object) -> Path:
-    digest = hashlib.sha256(json.dumps([_FORMAT, key], sort_keys=True).encode()).hexdigest()
-    return cache_dir() / kind / digest[:20] / "files"
 
 
 def _rebuild(entry: Path, build: Callable[[Path], None]) -> None:

@@ -11,10 +11,10 @@ from safetensors import SafetensorError, safe_open
 
 from cliptell.config import PINNED
 from cliptell.errors import InputError
-from cliptell.storage.cache import find_cached
-from cliptell.storage.hub import DownloadError, fetch_file, find_file, identify, read_json
+from cliptell.storage.hub import fetch_file, fetch_folder, find_file, read_json
 
 WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"
+_SUFFIX = ".safetensors"
 
 # By commit. The Hub's client checks a download's length, but not its content.
 SHA256 = {
@@ -29,9 +29,6 @@ SHA256 = {
     ),
     PINNED["openai-community/gpt2"]: (
         "248dfc3911869ec493c76e65bf2fcf7f615828b0254c12b473182f0f81d3a707"
-    ),
-    "9cda5c165b28c68a52e9bb542d2b89f0f6963709": (  # SmolVLM2-256M
-        "dcc8f4c00d30d70bb3028a1bfc373e1b1972e25919f8788183cae4ae72431ce2"
     ),
 }
 
@@ -75,44 +72,31 @@ class Tensors(Mapping[str, NDArray[np.float32]]):
 
 def fetch_tensors(name: str, revision: str | None, prefix: str = "") -> Tensors:
     """A model's tensors whose names start with `prefix`, downloaded unless they are on disk."""
-    commit = revision if Path(name).is_dir() else identify(name, revision)
-    # Release 0.1 downloaded only the tensors that it needed, into cliptell's own cache.
-    if folder := find_cached("weights", [name, commit, prefix]):
-        return Tensors(folder / WEIGHTS, prefix)
-    if find_file(name, commit, INDEX) and not find_file(name, commit, WEIGHTS):
-        return _sharded(name, commit, prefix)
-    try:
-        path = fetch_file(name, commit, WEIGHTS)
-    except DownloadError as error:
-        try:
-            fetch_file(name, commit, INDEX)
-        except DownloadError:
-            raise error from error.__cause__
-        return _sharded(name, commit, prefix)
-    if commit in SHA256 and not Path(name).is_dir():
+    path, shards = fetch_weights(name, revision)
+    if path.parent.name in SHA256 and not shards:
         with path.open("rb") as stream:
-            if hashlib.file_digest(stream, "sha256").hexdigest() != SHA256[commit]:
+            if hashlib.file_digest(stream, "sha256").hexdigest() != SHA256[path.parent.name]:
                 raise InputError(path.resolve(), "has the wrong checksum: delete it and try again")
-    return Tensors(path, prefix)
+    return Tensors(path, prefix, shards)
 
 
-def weights_on_disk(name: str, revision: str | None) -> bool:
-    """Whether all of the model's weights files are here. It reads none, and asks no server."""
-    index = find_file(name, revision, INDEX)
-    return all(find_file(name, revision, file) for file in (_shards(index) if index else [WEIGHTS]))
+def fetch_weights(name: str, revision: str | None) -> tuple[Path, list[Path]]:
+    """A model's one file of weights; or else its index, and the shards which that lists."""
 
+    def find() -> Path | None:
+        return find_file(name, revision, WEIGHTS) or find_file(name, revision, INDEX)
 
-def _sharded(name: str, commit: str | None, prefix: str) -> Tensors:
-    index = fetch_file(name, commit, INDEX)
-    return Tensors(index, prefix, [fetch_file(name, commit, file) for file in _shards(index)])
-
-
-def _shards(index: Path) -> list[str]:
-    places = read_json(index).get("weight_map")
+    if not find():
+        fetch_folder(name, revision, [WEIGHTS, INDEX])
+    if not (path := find()):
+        raise InputError(name, "has no safetensors weights; other formats can run code when loaded")
+    if path.name == WEIGHTS:
+        return path, []
+    places = read_json(path).get("weight_map")
     files = sorted(set(map(str, places.values()))) if isinstance(places, dict) else []
-    if not files or any(Path(file).name != file for file in files):
-        raise InputError(index, "does not list files of weights beside it")
-    return files
+    if not files or any(Path(file).name != file or Path(file).suffix != _SUFFIX for file in files):
+        raise InputError(path, "does not list safetensors files beside it")
+    return path, [fetch_file(name, revision, file) for file in files]
 
 
 def _open(path: Path) -> Any:

@@ -10,6 +10,10 @@ _WORD = rf"{_LETTERS}(?:'{_LETTERS})?"
 _WORDS = re.compile(_WORD)
 _WORDS_AND_MARKS = re.compile(rf"{_WORD}|[.,;:!?]")
 _OPEN_QUOTATION = re.compile(r'(?:^| )"[^"]+$')
+_PREAMBLE = re.compile(
+    r"(?:(?:The|This) image (?:shows|depicts|displays|features|is(?: of)?(?= an? ))"
+    r"|In (?:the|this) image,?(?: (?:we|I) can see)?) (\w)"
+)
 
 FUNCTION_WORDS = frozenset(
     """a about all also am an and another are as at be been being but by can did do does down each
@@ -30,3 +34,9 @@ def as_sentence(words: list[str]) -> str:
     text = re.sub(r" (?=[.,;:!?])", "", " ".join(words)).strip(" ,;:")
     stop = "" if text.rstrip('"').endswith((".", "!", "?")) else "."
     return text[:1].upper() + text[1:] + stop + '"' * bool(_OPEN_QUOTATION.search(text))
+
+
+def without_preamble(sentence: str) -> str:
+    """Without an opening such as "The image shows", which is no part of what happens."""
+    found = _PREAMBLE.match(sentence)
+    return found[1].upper() + sentence[found.end() :] if found else sentence
