@@ -5,27 +5,32 @@ CTranslate2's own converter needs PyTorch and transformers, which are ten times 
 """
 
 import logging
-import shutil
+import re
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from ctranslate2.specs import WhisperSpec
+from tokenizers import ByteLevelBPETokenizer, Tokenizer
 
 from cliptell.errors import InputError
 from cliptell.storage.cache import cached
-from cliptell.storage.hub import fetch_file, fetch_json, identify
+from cliptell.storage.hub import fetch_folder, fetch_json, identify, read_json
 from cliptell.storage.weights import Tensors, fetch_tensors
 
 _log = logging.getLogger(__name__)
+
+_LANGUAGE = re.compile(r"<\|[a-z]{2,3}\|>")
 
 
 def ctranslate2_folder(model: str) -> Path:
     """The model on disk: converted once into the cache, unless it is in that format already."""
     config = fetch_json(model, None, "config.json")
     if "suppress_ids" in config:
-        for name in ("tokenizer.json", "model.bin"):
-            folder = fetch_file(model, None, name).parent
+        folder = fetch_folder(model, None, ["*.json", "vocabulary.txt", "model.bin"])
+        if not (folder / "tokenizer.json").is_file():  # faster-whisper would fetch another's.
+            raise InputError(model, "has no tokenizer.json")
         return folder
     if config.get("model_type") != "whisper":
         raise InputError(model, "is not a Whisper model")
@@ -33,21 +38,20 @@ def ctranslate2_folder(model: str) -> Path:
 
 
 def _convert(model: str, out: Path) -> None:
-    from ctranslate2.specs import WhisperSpec
-    from tokenizers import Tokenizer
-
     _log.info("Preparing %s for the CPU, which happens once.", model)
-    config = fetch_json(model, None, "config.json")
-    generation = fetch_json(model, None, "generation_config.json")
+    folder = fetch_folder(model, None, ["*.json", "merges.txt"])
+    config = read_json(folder / "config.json")
+    settings = folder / "generation_config.json"
+    generation = read_json(settings) if settings.is_file() else config
+    tokenizer = _tokenizer(model, folder)
+    tokenizer.save(str(out / "tokenizer.json"))
     weights = fetch_tensors(model, None)
-    for name in ("tokenizer.json", "preprocessor_config.json"):
-        shutil.copyfile(fetch_file(model, None, name), out / name)
 
     layers, heads = config["decoder_layers"], config["decoder_attention_heads"]
     spec = WhisperSpec(config["encoder_layers"], config["encoder_attention_heads"], layers, heads)
     _Filler(weights).network(spec)
 
-    ids = Tokenizer.from_file(str(out / "tokenizer.json")).get_vocab()
+    ids = tokenizer.get_vocab()
     tokens = sorted(ids, key=ids.__getitem__)
     timestamps = (f"<|{0.02 * n:.2f}|>" for n in range(config["vocab_size"] - len(tokens)))
     spec.register_vocabulary([*tokens, *timestamps])
@@ -56,10 +60,22 @@ def _convert(model: str, out: Path) -> None:
     spec.config.alignment_heads = generation.get("alignment_heads", later_heads)
     spec.config.suppress_ids = generation.get("suppress_tokens") or []
     spec.config.suppress_ids_begin = generation.get("begin_suppress_tokens") or []
-    spec.config.lang_ids = sorted(generation.get("lang_to_id", {}).values())
+    spec.config.lang_ids = [ids[token] for token in tokens if _LANGUAGE.fullmatch(token)]
     spec.validate()
     spec.optimize(quantization="int8")
     spec.save(str(out))
+
+
+def _tokenizer(model: str, folder: Path) -> Any:
+    if (folder / "tokenizer.json").is_file():
+        return Tokenizer.from_file(str(folder / "tokenizer.json"))
+    # transformers 4 saved a fine-tuned model's tokenizer in parts.
+    parts = [folder / name for name in ("vocab.json", "merges.txt", "added_tokens.json")]
+    if not all(part.is_file() for part in parts):
+        raise InputError(model, "has no tokenizer.json: save the processor beside the model")
+    tokenizer, added = ByteLevelBPETokenizer(str(parts[0]), str(parts[1])), read_json(parts[2])
+    tokenizer.add_special_tokens(sorted(added, key=added.__getitem__))
+    return tokenizer
 
 
 class _Filler:
