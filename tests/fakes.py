@@ -40,7 +40,7 @@ class FakeDescriber:
     batches: list[int] = field(default_factory=list)
     """The number of clips in each call so far."""
 
-    def describe(self, clips, *, explain=False):
+    def describe(self, clips, *, explain=False, candidates=0):
         self.batches.append(len(clips))
         return [self._describe(clip, explain) for clip in clips]
 
@@ -74,7 +74,8 @@ def write_colours(path, *colours, seconds=1, rate=5):
     stripes = np.where(np.arange(64) // 8 % 2, 30, -30)[None, :, None]
     with path.open("wb") as file, av.open(file, "w", format="mp4") as container:
         stream = container.add_stream("libx264", rate=rate, options={"preset": "ultrafast"})
-        stream.width, stream.height, stream.thread_count = 64, 48, 1
+        encoder = stream.codec_context
+        encoder.width, encoder.height, encoder.thread_count = 64, 48, 1
         for colour in colours:
             pixels = np.full((48, 64, 3), COLOURS[colour]) + stripes * (colour != "black")
             for _ in range(round(seconds * rate)):

@@ -62,7 +62,7 @@ def test_the_default_model_writes_a_sentence_or_a_paragraph_of_the_sample():
     assert short.segments[0].confidence > 0.5
     with Captioner.from_pretrained(detail="long", frames=2) as captioner:
         long = captioner.caption(sample).caption
-    assert "cat" in long and long.count(".") > 1
+    assert "cat" in long and long.count(".") > 1 and " The camera " in long
 
 
 @pytest.mark.hub

@@ -13,6 +13,7 @@ from cliptell import Captioner, Result, Segment
 from cliptell.describers.protocols import Description
 from cliptell.errors import InputError, UsageError
 from cliptell.video.pool import Decoders, decoding_task
+from tests.clips import scene
 from tests.fakes import FakeDescriber, caption_of, write_colours
 
 COLOURS = ("red", "green", "blue")
@@ -70,6 +71,27 @@ def test_a_timeline_is_summed_up_by_its_longest_caption(captioner, film):
     assert list(captioner.caption_many([film, film], timeline=True)) == [result, result]
 
 
+def test_a_video_longer_than_a_minute_gets_a_timeline_unless_told_not_to(captioner, tmp_path):
+    minute = write_colours(tmp_path / "minute.mp4", "red", "blue", seconds=30, rate=1)
+    longer = write_colours(tmp_path / "longer.mp4", "red", "blue", seconds=31, rate=1)
+    assert len(captioner.caption(minute).segments) == 1
+    assert [segment.end for segment in captioner.caption(longer).segments] == [31, 62]
+    assert len(captioner.caption(longer.read_bytes()).segments) == 2
+    assert len(captioner.caption(longer, timeline=False).segments) == 1
+    assert len(captioner.caption(longer, span=(0, 62)).segments) == 1
+    assert len(captioner.caption(scene(0, 70), frame_rate=1).segments) == 1
+
+
+def test_short_clips_are_batched_around_a_timeline(captioner, clips, tmp_path, monkeypatch):
+    monkeypatch.setattr("cliptell.captioner._SECONDS_TO_JOIN", 60)
+    longer = write_colours(tmp_path / "longer.mp4", "red", "blue", seconds=31, rate=1)
+    files = [*clips, longer, *clips]
+    results = list(captioner.caption_many(files))
+    assert [result.file for result in results] == list(map(str, files))
+    assert [len(result.segments) for result in results] == [1, 1, 1, 2, 1, 1, 1]
+    assert captioner.describer.batches[0] == captioner.describer.batches[-1] == 3
+
+
 def test_many_are_in_order_with_failures_as_rows(captioner, clips):
     files = [*clips, "absent.mp4", *clips * 4]
     results = list(captioner.caption_many(iter(files)))
@@ -97,7 +119,7 @@ def test_one_path_is_not_a_list(captioner):
 
 @pytest.mark.parametrize("timeline", [False, True])
 def test_a_failure_of_the_model_names_the_file(captioner, clips, timeline):
-    captioner.describer.describe = lambda clips, explain: [Description("", error="no answer")]
+    captioner.describer.describe = lambda clips, **_: [Description("", error="no answer")]
     with pytest.raises(InputError, match=r"red\.mp4: .*no answer"):
         captioner.caption(clips[0], timeline=timeline)
     (result,) = captioner.caption_many(clips[:1], timeline=timeline)

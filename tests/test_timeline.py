@@ -6,7 +6,7 @@ import pytest
 
 from cliptell.describers.protocols import Description
 from cliptell.results import Word
-from cliptell.timeline import DescriptionError, caption_shots
+from cliptell.timeline import DescriptionError, Timeline
 from cliptell.video.clip import Clip, Sampling
 from cliptell.video.shots import Shot, read_shots
 from tests.clips import scene, write_video
@@ -19,7 +19,7 @@ class Script:
     lines: list
     clips: list = field(default_factory=list)
 
-    def describe(self, clips, *, explain=False):
+    def describe(self, clips, *, explain=False, candidates=0):
         return [self._next(clip, explain) for clip in clips]
 
     def _next(self, clip, explain):
@@ -33,6 +33,10 @@ class Script:
 
 def shot(start, end, **facts):
     return Shot(Clip(start, end, (start,), np.zeros((1, 2, 2, 3), np.uint8), 99), **facts)
+
+
+def caption_shots(shots, describer, **options):
+    return Timeline(describer, **options).segments(shots)
 
 
 def cues(shots, describer):

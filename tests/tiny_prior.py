@@ -66,6 +66,7 @@ def flags(*changes):
     }
     # The prior is random, so it says nothing alike of a frame that is merged differently.
     small |= {"best.key_merge": 0, "fast.key_merge": 0, "fast.merge": 0, "best.frames": 4}
+    small |= {"best.unsteered": False, "best.views": 1}
     return tiny.flags(small, *changes)
 
 

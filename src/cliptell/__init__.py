@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 from cliptell.version import __version__
 
 if TYPE_CHECKING:
+    from cliptell.archive.archive import Archive
     from cliptell.archive.hits import Hit
-    from cliptell.archive.library import Archive
     from cliptell.captioner import Captioner
     from cliptell.errors import CliptellError
-    from cliptell.results import Result, Segment, Speech, Word
+    from cliptell.results import Result, Segment, Span, Speech, Word
 
 __all__ = [
     "Archive",
@@ -20,6 +20,7 @@ __all__ = [
     "Hit",
     "Result",
     "Segment",
+    "Span",
     "Speech",
     "Word",
     "__version__",
@@ -31,12 +32,13 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
 
 _HOMES = {
-    "Archive": "archive.library",
+    "Archive": "archive.archive",
     "Captioner": "captioner",
     "CliptellError": "errors",
     "Hit": "archive.hits",
     "Result": "results",
     "Segment": "results",
+    "Span": "results",
     "Speech": "results",
     "Word": "results",
 }

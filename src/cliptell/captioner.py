@@ -9,7 +9,8 @@ import tempfile
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
-from itertools import groupby, islice
+from functools import partial
+from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Self, TypeAlias, cast
 
@@ -18,13 +19,15 @@ from cliptell.errors import InputError, UsageError
 from cliptell.results import Result, Segment
 from cliptell.storage.writers import main_caption
 from cliptell.video.pool import Decoded, Decoders, decoding_task
+from cliptell.video.watching import Watched, Watchers
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
     from cliptell.describers.protocols import Describer, Description
-    from cliptell.video.clip import Clip, Pixels, Span
+    from cliptell.video.clip import Clip, Interval, Pixels
     from cliptell.video.shots import Shot
+    from cliptell.video.workers import Task
 
     Frames: TypeAlias = Pixels | Image | Sequence[Pixels | Image]
     Source: TypeAlias = str | os.PathLike[str] | IO[bytes] | bytes | Frames
@@ -38,11 +41,12 @@ _SECONDS_TO_JOIN = 0.1
 
 @dataclass(frozen=True)
 class _Request:
-    timeline: bool = False
+    timeline: bool | None = None
     explain: bool = False
     candidates: int = 0
-    span: Span | None = None
+    span: Interval | None = None
     frame_rate: float | None = None
+    watchers: Watchers | None = None
 
     def __post_init__(self) -> None:
         if self.timeline and self.span:
@@ -86,11 +90,12 @@ class Captioner:
         self,
         video: Source,
         *,
-        timeline: bool = False,
+        timeline: bool | None = None,
         explain: bool = False,
-        span: Span | None = None,
+        span: Interval | None = None,
         candidates: int = 0,
         frame_rate: float | None = None,
+        watchers: Watchers | None = None,
     ) -> Result:
         """Caption one video, or the `span` of it in seconds. Raises `InputError` for a bad file.
 
@@ -98,26 +103,37 @@ class Captioner:
         (frames, height, width, 3), or PIL images. Frames are timed at `frame_rate`, or at 25.
 
         With `timeline` there is a segment for each shot, and the result's caption is the one
-        that is on screen longest. `explain` fills each segment's `words`, and `candidates` lists
-        up to that many sentences for it, the caption first.
+        that is on screen longest. By default a file longer than a minute gets one, unless there
+        is a `span`. `explain` fills each segment's `words`, and `candidates` lists up to that many
+        sentences for it, the caption first. `watchers` make further tracks from a file's frames.
         """
-        *_, result = self._stream(video, _Request(timeline, explain, candidates, span, frame_rate))
-        assert isinstance(result, Result)
-        return result
+        request = _Request(timeline, explain, candidates, span, frame_rate, watchers)
+        return self._last(video, request)
 
     def stream(
-        self, video: Source, *, timeline: bool = True, explain: bool = False, candidates: int = 0
+        self,
+        video: Source,
+        *,
+        timeline: bool | None = True,
+        explain: bool = False,
+        candidates: int = 0,
+        watchers: Watchers | None = None,
     ) -> Generator[Segment | Result, None, None]:
         """Each segment as soon as it is known, then the result. Closing it stops the work."""
-        return self._stream(video, _Request(timeline, explain, candidates))
+        return self._stream(video, _Request(timeline, explain, candidates, watchers=watchers))
 
     def caption_many(
-        self, videos: Iterable[Source], *, timeline: bool = False, candidates: int = 0
+        self,
+        videos: Iterable[Source],
+        *,
+        timeline: bool | None = None,
+        candidates: int = 0,
+        watchers: Watchers | None = None,
     ) -> Generator[Result, None, None]:
         """One result for each video, lazily and in order. A bad file gives one with an `error`."""
         if isinstance(videos, str | os.PathLike | bytes) or getattr(videos, "ndim", 0) in (3, 4):
             raise UsageError("caption_many takes a list of videos; for one, use caption")
-        request = _Request(timeline, candidates=candidates)
+        request = _Request(timeline, candidates=candidates, watchers=watchers)
         for kind, group in groupby(videos, _kind):
             if kind == "path":
                 yield from self._many_paths(cast("Iterator[str]", group), request)
@@ -128,7 +144,7 @@ class Captioner:
             else:
                 for file in group:
                     try:
-                        yield self.caption(file, timeline=timeline, candidates=candidates)
+                        yield self._last(file, request)
                     except InputError as error:
                         yield self._failure(error.path, error.cause)
 
@@ -141,6 +157,15 @@ class Captioner:
 
     def __exit__(self, *error: object) -> None:
         self.close()
+
+    def _last(self, video: Source, request: _Request) -> Result:
+        *_, result = self._stream(video, request)
+        assert isinstance(result, Result)
+        return result
+
+    def _task(self, path: str, request: _Request) -> Task:
+        sampling = self.describer.sampling
+        return decoding_task(path, sampling, request.timeline, request.span, request.watchers)
 
     def _stream(self, video: Source, request: _Request) -> Generator[Segment | Result, None, None]:
         kind = _kind(video)
@@ -156,14 +181,14 @@ class Captioner:
                 yield from self._from_file(name, path, request)
 
     def _from_file(self, name: str, path: str, request: _Request) -> Iterator[Segment | Result]:
-        task = decoding_task(path, self.describer.sampling, request.timeline, request.span)
-        with closing(self._decoders.run([task])) as decoded:
+        with closing(self._decoders.run([self._task(path, request)])) as decoded:
             _, worker = next(decoded)
             with closing(worker.collect()) as parts:
-                if request.timeline:
-                    yield from self._timeline(name, parts, request)
+                item = next(parts)
+                if not isinstance(item, Decoded):
+                    yield from self._timeline(name, chain([item], parts), request)
                     return
-                (item,) = parts
+                next(parts, None)  # reading to the end keeps the worker
         yield from self._whole(name, item, request)
 
     def _from_frames(self, frames: Any, request: _Request) -> Decoded:
@@ -175,8 +200,7 @@ class Captioner:
         return Decoded.of(clip_from_frames(frames, sampling, request.span, request.frame_rate))
 
     def _many_paths(self, paths: Iterable[str], request: _Request) -> Iterator[Result]:
-        sampling, timeline = self.describer.sampling, request.timeline
-        tasks = (decoding_task(os.fspath(path), sampling, timeline) for path in paths)
+        tasks = (self._task(os.fspath(path), request) for path in paths)
         batch: list[tuple[str, Decoded | Result]] = []
         with closing(self._decoders.run(tasks)) as decoded:
             for task, worker in decoded:
@@ -184,15 +208,17 @@ class Captioner:
                     yield from self._flush(batch, request)
                 try:
                     with closing(worker.collect()) as parts:
-                        if timeline:
-                            *_, outcome = self._timeline(task.path, parts, request)
+                        if isinstance(outcome := next(parts), Decoded):
+                            next(parts, None)  # reading to the end keeps the worker
                         else:
-                            (outcome,) = parts
+                            yield from self._flush(batch, request)
+                            shots = chain([outcome], parts)
+                            *_, outcome = self._timeline(task.path, shots, request)
                 except InputError as error:
                     outcome = self._failure(task.path, error.cause)
                 assert not isinstance(outcome, Segment)
                 batch.append((task.path, outcome))
-                if timeline or len(batch) == self.describer.batch:
+                if isinstance(batch[0][1], Result) or len(batch) == self.describer.batch:
                     yield from self._flush(batch, request)
             yield from self._flush(batch, request)
 
@@ -200,7 +226,7 @@ class Captioner:
         (said,) = self._describe([item], request)
         if said.error:
             raise InputError(file, said.error)
-        result = self._result(file, item.clip, said, request)
+        result = self._result(file, item, said, request)
         yield from result.segments
         yield result
 
@@ -208,7 +234,7 @@ class Captioner:
         """Empty `batch`, describing its clips in one call."""
         said = iter(self._describe([i for _, i in batch if isinstance(i, Decoded)], request))
         results = [
-            item if isinstance(item, Result) else self._result(file, item.clip, next(said), request)
+            item if isinstance(item, Result) else self._result(file, item, next(said), request)
             for file, item in batch
         ]
         batch.clear()
@@ -216,16 +242,21 @@ class Captioner:
 
     def _describe(self, items: list[Decoded], request: _Request) -> list[Description]:
         from cliptell.describers.protocols import Description
+        from cliptell.describers.wording import reword
         from cliptell.timeline import blank_caption
 
         clips = [item.clip for item in items if not item.blank]
-        wanted = {"candidates": request.candidates} if request.candidates else {}
-        said = iter(
-            self.describer.describe(clips, explain=request.explain, **wanted) if clips else ()
-        )
-        return [Description(blank_caption(i.blank)) if i.blank else next(said) for i in items]
+        describe = partial(self.describer.describe, explain=request.explain)
+        said = iter(describe(clips, candidates=request.candidates) if clips else ())
+        return [
+            Description(blank_caption(i.blank)) if i.blank else reword(next(said), i.clip.motion)
+            for i in items
+        ]
 
-    def _result(self, file: str, clip: Clip, said: Description, request: _Request) -> Result:
+    def _result(self, file: str, item: Decoded, said: Description, request: _Request) -> Result:
+        from cliptell.tracks.camera import CameraTrack
+
+        clip = item.clip
         if said.error:
             return self._failure(file, said.error)
         segment = Segment(
@@ -238,10 +269,20 @@ class Captioner:
             said.embeddings,
             said.candidates,
         )
-        return self._row(file, clip, [_with_candidates(segment, request)], clip.warnings)
+        segments = [_with_candidates(segment, request)]
+        result = self._row(file, clip, segments, clip.warnings, item.watched)
+        camera = CameraTrack()
+        if not item.blank:
+            camera.add(clip)
+        return result.with_tracks({"camera": camera.spans}) if camera.spans else result
 
     def _row(
-        self, file: str, clip: Clip, segments: list[Segment], warnings: Iterable[str]
+        self,
+        file: str,
+        clip: Clip,
+        segments: list[Segment],
+        warnings: Iterable[str],
+        watched: Watched,
     ) -> Result:
         return Result(
             file,
@@ -253,37 +294,42 @@ class Captioner:
             width=clip.width,
             height=clip.height,
             frame_rate=clip.frame_rate,
+            tracks=watched.tracks,
+            track_errors=watched.errors,
         )
 
     def _failure(self, file: str, cause: str) -> Result:
         return Result.failed(file, self.name, f"{file}: {cause}")
 
     def _timeline(
-        self, file: str, shots: Iterable[Shot], request: _Request
+        self, file: str, parts: Iterable[Shot | Watched], request: _Request
     ) -> Iterator[Segment | Result]:
-        from cliptell.timeline import DescriptionError, caption_shots
+        from cliptell.timeline import DescriptionError, Timeline
 
         warnings: dict[str, None] = {}
         latest: Clip | None = None
+        watched = Watched()
 
         def noted() -> Iterator[Shot]:
-            nonlocal latest
-            for shot in shots:
-                warnings.update(dict.fromkeys(shot.clip.warnings))
-                latest = shot.clip
-                yield shot
+            nonlocal latest, watched
+            for part in parts:
+                if isinstance(part, Watched):
+                    watched = part
+                else:
+                    warnings.update(dict.fromkeys(part.clip.warnings))
+                    latest = part.clip
+                    yield part
 
+        timeline = Timeline(self.describer, explain=request.explain, candidates=request.candidates)
         segments = []
         try:
-            for segment in caption_shots(
-                noted(), self.describer, explain=request.explain, candidates=request.candidates
-            ):
+            for segment in timeline.segments(noted()):
                 segments.append(_with_candidates(segment, request))
                 yield segments[-1]
         except DescriptionError as error:
             raise InputError(file, str(error)) from error
         assert latest
-        yield self._row(file, latest, segments, warnings)
+        yield self._row(file, latest, segments, warnings, watched).with_tracks(timeline.tracks())
 
 
 def _with_candidates(segment: Segment, request: _Request) -> Segment:

@@ -133,13 +133,17 @@ class Profile(Section):
     """Patch tokens that the ONNX runtime's encoder drops by merging; 0 keeps them all."""
     key_merge: Annotated[float, Field(ge=0, lt=0.5)] = 0.0
     """For `d2-vl`, the share of its tokens that each block of the key frame's encoder merges."""
+    views: Annotated[int, Field(ge=1, le=2)] = 1
+    """For `d2-vl`, the most pictures of a clip that its prior sees."""
+    unsteered: bool = False
+    """For `d2-vl`, whether the prior's own sentences compete with the steered ones."""
     length_reward: float = 0.0
     """Added to a hypothesis's log-probability for each token."""
     samples: Annotated[int, Field(ge=0, le=256)] = 0
     """Samples whose consensus chooses among the beam; 0 takes its first, as the papers do."""
     specificity: Annotated[float, Field(ge=0)] = 0.0
     """How much that choice favours naming what is rare and likely over plain agreement.
-    For `d2-vl`, the weight of a sentence's cosine to the frames against its score."""
+    For `d2-vl`, the weight of a sentence's cosine to the frames against its log-probability."""
     fluency: Annotated[float, Field(ge=0)] = 0.0
     """The weight in that choice of the decoder's mean log-probability of a token."""
     likelihood: Annotated[float, Field(ge=0)] = 0.0
@@ -151,8 +155,7 @@ class Profile(Section):
     forecast_share: Share = 0.0
     """The forecaster's say, against the samples', in which words are expected."""
     guidance: Annotated[tuple[Annotated[float, Field(ge=0)], ...], Field(max_length=8)] = ()
-    """With samples, a beam search for each: how hard it is pulled towards the expected words.
-    `d2-vl` has one search, and takes the first."""
+    """With samples, a beam search for each: how hard it is pulled towards the expected words."""
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,18 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cliptell.describers.naming import Names
 from cliptell.describers.protocols import Describer, Description
+from cliptell.describers.wording import reword
 from cliptell.errors import CliptellError
-from cliptell.results import Segment
+from cliptell.results import Segment, Span
+from cliptell.tracks.camera import CameraTrack
+from cliptell.tracks.events import EventTrack
 from cliptell.video.clip import NOISE
 from cliptell.video.shots import Shot
 
@@ -22,26 +27,54 @@ class DescriptionError(CliptellError):
     """The model failed on one shot, so the timeline would have a hole."""
 
 
-def caption_shots(
-    shots: Iterable[Shot], describer: Describer, *, explain: bool = False, candidates: int = 0
-) -> Iterator[Segment]:
-    """Lazily, segments that cover the same time as `shots`.
+class Timeline:
+    """Captions the shots of one video, and gathers the tracks that follow from their motion."""
 
-    The model sees no blank shot and none that repeats a picture. Neighbours become one segment
-    when they say the same thing and no cut lies between them.
-    """
-    cue: _Cue | None = None
-    for shot, said in _describe(shots, describer, explain, candidates):
-        if cue is not None and said is None:
-            cue.hold(shot)
-        elif cue is not None and said is not None and cue.agrees_with(shot, said):
-            cue.add(shot, said)
-        elif said is not None:
-            if cue is not None:
-                yield cue.segment()
-            cue = _Cue(shot, said)
-    if cue is not None:
-        yield cue.segment()
+    def __init__(self, describer: Describer, *, explain: bool = False, candidates: int = 0) -> None:
+        self._describe = partial(describer.describe, explain=explain, candidates=candidates)
+        self._names, self._camera, self._events = Names(), CameraTrack(), EventTrack()
+
+    def segments(self, shots: Iterable[Shot]) -> Iterator[Segment]:
+        """Lazily, segments that cover the same time as `shots`.
+
+        The model sees no blank shot and none that repeats a picture. Neighbours become one segment
+        when they say the same thing and no cut lies between them.
+        """
+        cue: _Cue | None = None
+        for shot, said in self._descriptions(shots):
+            self._camera.add(shot.clip, cut=shot.cut)
+            self._events.add(shot, said.text if said else "")
+            said = said and reword(said, shot.clip.motion)
+            if cue is not None and said is None:
+                cue.hold(shot)
+            elif cue is not None and said is not None and cue.agrees_with(shot, said):
+                cue.add(shot, said)
+            elif said is not None:
+                if cue is not None:
+                    yield cue.segment()
+                cue = _Cue(shot, said)
+        if cue is not None:
+            yield cue.segment()
+
+    def tracks(self) -> dict[str, list[Span]]:
+        """Of the shots so far. There are none from a model that has no motion measured."""
+        tracks = {"camera": self._camera.spans or None, "events": self._events.spans}
+        return {name: spans for name, spans in tracks.items() if spans is not None}
+
+    def _descriptions(self, shots: Iterable[Shot]) -> Iterator[tuple[Shot, Description | None]]:
+        """Each shot with its description, or with None if the one before still holds."""
+        for batch in _batches(shots):
+            clips = [shot.clip for shot in batch if not (shot.blank or shot.repeats)]
+            descriptions = iter(self._describe(clips) if clips else ())
+            for shot in batch:
+                if shot.blank:
+                    yield shot, Description(blank_caption(shot.blank))
+                elif shot.repeats:
+                    yield shot, None
+                elif (said := next(descriptions)).error:
+                    raise DescriptionError(f"at {shot.clip.start:.1f} s: {said.error}")
+                else:
+                    yield shot, self._names.keep(said, shot)
 
 
 def blank_caption(kind: str) -> str:
@@ -49,25 +82,6 @@ def blank_caption(kind: str) -> str:
     if kind == NOISE:
         return "Static noise, with no picture."
     return "A black screen." if kind == "black" else f"A blank {kind} screen."
-
-
-def _describe(
-    shots: Iterable[Shot], describer: Describer, explain: bool, candidates: int
-) -> Iterator[tuple[Shot, Description | None]]:
-    """Each shot with its description, or with None if the one before still holds."""
-    wanted = {"candidates": candidates} if candidates else {}
-    for batch in _batches(shots):
-        clips = [shot.clip for shot in batch if not (shot.blank or shot.repeats)]
-        descriptions = iter(describer.describe(clips, explain=explain, **wanted) if clips else ())
-        for shot in batch:
-            if shot.blank:
-                yield shot, Description(blank_caption(shot.blank))
-            elif shot.repeats:
-                yield shot, None
-            elif (said := next(descriptions)).error:
-                raise DescriptionError(f"at {shot.clip.start:.1f} s: {said.error}")
-            else:
-                yield shot, said
 
 
 def _batches(shots: Iterable[Shot]) -> Iterator[list[Shot]]:

@@ -1,8 +1,6 @@
 import json
 import shutil
-from types import SimpleNamespace
 
-import huggingface_hub
 import pytest
 
 from cliptell.describers.loading import expected_sampling, find_bundle, load_describer, load_trained
@@ -10,29 +8,13 @@ from cliptell.describers.options import ModelOptions
 from cliptell.errors import CliptellError, InputError, UsageError
 from cliptell.storage.model_folder import BUNDLED
 from tests import tiny
+from tests.hub import hub  # noqa: F401
 from tests.tiny import no_curves, own_cache  # noqa: F401
 
 
 @pytest.fixture
 def folder(tmp_path):
     return shutil.copytree(tiny.trained("vadd"), tmp_path / "model")
-
-
-@pytest.fixture
-def hub(tmp_path, folder, monkeypatch):
-    """A Hub that serves `folder` under any name."""
-    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
-
-    def download(name, filename, revision, dry_run=False, tqdm_class=None):
-        if dry_run:
-            return SimpleNamespace(file_size=1)
-        repository = tmp_path / "hub" / f"models--{name.replace('/', '--')}"
-        for part in ("refs", f"snapshots/{'a' * 40}"):
-            (repository / part).mkdir(parents=True, exist_ok=True)
-        (repository / "refs/main").write_text("a" * 40)
-        return shutil.copy(folder / filename, repository / "snapshots" / ("a" * 40))
-
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
 
 
 def test_a_bundled_name_wins_over_a_folder_unless_it_is_written_as_a_path(folder, monkeypatch):
@@ -43,19 +25,27 @@ def test_a_bundled_name_wins_over_a_folder_unless_it_is_written_as_a_path(folder
     assert find_bundle("./d2").resolve() == find_bundle("~/d2") == folder
 
 
-def test_a_hub_model_is_downloaded_whole_and_then_needs_no_hub(folder, hub):
+def test_a_hub_model_is_downloaded_without_its_run_and_then_needs_no_hub(folder, hub):  # noqa: F811
+    hub.serve(folder)
     digest = load_trained(str(folder)).digest
     assert load_trained("someone/captioner").digest == digest
-    shutil.rmtree(folder)
+    assert not any("checkpoint" in path for path in hub.sent)
+    hub.sent.clear()
     assert load_trained("someone/captioner").digest == digest
+    assert not hub.sent
 
 
-def test_a_download_that_fails_is_a_message_and_is_tried_again(folder, hub):
-    weights = (folder / "weights.safetensors").rename(folder / "elsewhere")
-    with pytest.raises(CliptellError, match=r"weights\.safetensors .*could not be downloaded"):
-        load_trained("someone/captioner")
-    weights.rename(folder / "weights.safetensors")
-    assert load_trained("someone/captioner").digest == load_trained(str(folder)).digest
+def test_a_default_that_cannot_be_downloaded_is_an_error_though_the_small_model_is_here(
+    folder, monkeypatch
+):
+    folder.rename(folder.with_name("d2"))
+    config = shutil.copytree(BUNDLED / "d2-vl", folder.with_name("d2-vl")) / "config.json"
+    config.write_text(config.read_text().replace("google/siglip", "someone/absent"))
+    monkeypatch.setattr("cliptell.storage.model_folder.BUNDLED", folder.parent)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    with pytest.raises(CliptellError, match=r"cannot be downloaded: .* with a network"):
+        load_describer(ModelOptions())
+    assert load_describer(ModelOptions(), from_video=False).name == "d2"
 
 
 @pytest.mark.parametrize("name", ["d3", "./absent", "a/b/c", "~no-one-at-all", "x" * 300, "a\0"])

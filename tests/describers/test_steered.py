@@ -6,11 +6,13 @@ import pytest
 
 from cliptell import Captioner
 from cliptell.describers import loading
-from cliptell.describers.key_frames import key_frame, parts
+from cliptell.describers.answers import answer
+from cliptell.describers.key_frames import close_up, key_frame, parts, sharpness, two_views
 from cliptell.describers.loading import expected_sampling, load_describer
 from cliptell.describers.options import ModelOptions
 from cliptell.errors import UsageError
-from cliptell.storage.hub import DownloadError
+from cliptell.video.clip import Clip
+from cliptell.video.motion import Box, Motion, Movement, Subject
 from cliptell.video.reader import read_clip
 from tests import tiny, tiny_prior
 from tests.onnx.test_encoders import frames
@@ -69,11 +71,48 @@ def test_a_long_caption_follows_the_clip():
 @pytest.mark.parametrize("detail", ["short", "long"])
 def test_a_prompt_is_answered_by_the_prior_alone(detail):
     (first, clips), (second, _) = (
-        describer_and_clips(prompt=text, detail=detail) for text in ("Who?", "Where is it?")
+        describer_and_clips(prompt=text, detail=detail) for text in ("Who?", "Is it a dog?")
     )
-    answers = {each.describe(clips[:1])[0].text for each in (first, second)}
-    assert len(answers) == 2 and not answers & set(SENTENCES)
+    (who,), (whether,) = (each.describe(clips[:1]) for each in (first, second))
+    assert who.text not in SENTENCES and who.form == "answer"
+    assert whether.text in ("Yes.", "No.") and 0.5 <= whether.confidence <= 1
     assert first.fingerprint != second.fingerprint
+
+
+def test_a_yes_at_any_moment_is_a_yes(monkeypatch):
+    describer, clips = describer_and_clips()
+    prior, features = describer.consensus.prior, np.eye(4, dtype=np.float32)
+    for chances, expected in [([0.1, 0.2, 0.9, 0.1], ("Yes.", 0.9)), ([0.25] * 4, ("No.", 0.75))]:
+        monkeypatch.setattr(
+            "cliptell.describers.answers._chance_of_yes", lambda *_, left=chances: left.pop()
+        )
+        said = answer(prior, "Is there a person?", clips[0], features, 1, 1)
+        assert (said.text, said.confidence) == expected
+
+
+@pytest.mark.parametrize(
+    ("question", "measured"),
+    [
+        ("How does the camera move?", True),
+        ("Is the camera moving?", True),
+        ("Describe the camera movement.", True),
+        ("Is the man in front of the camera moving?", False),
+        ("Who looks at the camera?", False),
+    ],
+)
+def test_the_cameras_movement_is_measured_and_not_asked(question, measured):
+    describer, clips = describer_and_clips(prompt=question)
+    clip = replace(clips[0], motion=Motion((Movement(0, 1, "pan left"),), 0.5, still=False))
+    assert (describer.describe([clip])[0].text == "The camera pans left.") == measured
+
+
+def test_an_answer_that_loops_is_an_error(monkeypatch):
+    describer, clips = describer_and_clips(prompt="Who?")
+    language = describer.consensus.prior.language
+    logits = language.logits
+    monkeypatch.setattr(language, "logits", lambda states: logits(states * 0 + 1))
+    (said,) = describer.describe(clips[:1])
+    assert not said.text and "only repeats itself" in said.error
 
 
 def test_a_still_is_captioned(tmp_path):
@@ -118,27 +157,38 @@ def test_stored_features_go_to_the_small_model(tmp_path, monkeypatch):
         load_describer(ModelOptions(str(tiny_prior.trained())), from_video=False)
 
 
-def test_offline_the_default_falls_back_on_the_small_model_and_says_so(
-    tmp_path, monkeypatch, caplog
-):
-    shutil.copytree(tiny.trained("vadd"), tmp_path / "d2")
-    config = shutil.copytree(tiny_prior.trained(), tmp_path / "d2-vl") / "config.json"
-    config.write_text(config.read_text().replace(str(tiny_prior.smolvlm()), "someone/absent"))
-    monkeypatch.setattr(loading.model_folder, "BUNDLED", tmp_path)
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
-    caplog.clear()
-
-    assert load_describer(ModelOptions()).name == "d2"
-    (notice,) = [record.getMessage() for record in caplog.records if record.levelname == "WARNING"]
-    assert "d2-vl could not be downloaded" in notice
-    for insisting in (ModelOptions("d2-vl"), ModelOptions(detail="long")):
-        with pytest.raises(DownloadError, match="someone/absent"):
-            load_describer(insisting)
-
-
 def test_the_key_frame_of_a_fixed_camera_is_the_one_in_which_something_passes():
     pictures, features = frames(1).repeat(4, axis=0) // 2, np.eye(2, dtype=np.float32)[[0, 0, 1, 0]]
     pictures[2, 8:20, 8:14] = 255
     assert key_frame(features, pictures) == 2
     pictures[2] = 255  # a flash
     assert key_frame(features, pictures) != 2
+
+
+def test_the_second_view_is_another_frame_or_else_the_centre():
+    pictures, (same, other) = frames(3), np.eye(2, dtype=np.float32)
+    first, second = two_views(np.array([same, same, other]), pictures)
+    assert (first == pictures[0]).all() and (second == pictures[2]).all()
+    pictures[:] = 0
+    pictures[:, 2:-2, 3:-3] = 255  # with a black border, which the centre lacks
+    _, centre = two_views(np.array([same] * 3), pictures)
+    assert centre.shape == pictures[0].shape and centre.min() > 200
+
+
+@pytest.mark.parametrize(
+    ("side", "fixed", "shown"), [(0.1, True, True), (0.5, True, False), (0.1, False, False)]
+)
+def test_a_small_subject_before_a_fixed_camera_gets_a_close_up(side, fixed, shown):
+    pictures = np.zeros((2, 100, 100, 3), np.uint8)
+    pictures[1, 90:, :10] = 255
+    subject = Subject((Box(5.0, 0, 1 - side, side, 1),), travel=2)
+    motion = Motion((), 0.1, still=False, fixed=fixed, subjects=(subject,))
+    picture = close_up(Clip(0, 6, (1.0, 5.0), pictures, 6, motion=motion))
+    assert (picture is not None) == shown
+    assert not shown or picture.mean() > 8 * pictures[1].mean()
+
+
+def test_blur_and_darkness_lower_the_sharpness():
+    sharp = frames(2)
+    blurred = sharp[:, ::8, ::8].repeat(8, axis=1).repeat(8, axis=2) // 4 + 96
+    assert sharpness(sharp) > 2 * max(sharpness(blurred), sharpness(sharp // 8))

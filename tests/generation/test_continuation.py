@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
-from cliptell.generation.continuation import log_softmax, search
+from cliptell.generation.continuation import log_softmax, loops, search
 
 END, SIZE = 0, 40
 
@@ -57,3 +57,17 @@ def test_an_answer_does_not_depend_on_the_other_prompts(width):
 def test_an_answer_that_meets_the_limit_says_so():
     ((answer,),) = run([0], 1, max_tokens=1)
     assert (len(answer.tokens), answer.finished) == (1, False)
+
+
+@pytest.mark.parametrize(
+    ("tokens", "looping"),
+    [
+        ((9, *(1, 2, 3, 4, 5) * 3), True),
+        ((1,) * 12, True),
+        ((1, 2) * 3, False),
+        ((1, 2, 3, 4, 5, 6, 7) * 2, False),
+        ((1, 2, 3, 7, 1, 2, 3, 8, 1, 2, 3, 9), False),
+    ],
+)
+def test_a_loop_is_a_long_run_of_exact_repeats(tokens, looping):
+    assert loops(tokens) == looping

@@ -1,20 +1,15 @@
-from pathlib import Path
-
 import numpy as np
 import pytest
 
-from cliptell.generation.guidance import HintedGuidance
-from cliptell.storage.model_folder import Weights
+from cliptell.generation.guidance import Guidance
 
 THE, BOAT, SHIP, SUNSET = range(4)
 
 
 def paid(written, step=(-1, -1, -1, -1)):
-    tensors = {"tokens": np.arange(4), "frequency": np.zeros(4), "rarity": np.ones(4)}
-    tensors["words"] = np.array([[0, 0, 0], [1, 0, 0], [0.7, 0.7, 0], [0, 0, 1]])
-    guidance, step = HintedGuidance(Weights(Path(), tensors), 3**0.5), np.array([step], np.float32)
-    worth = guidance.worth(np.zeros((1, 4), np.float32))
-    return (guidance.reward(worth, step, np.array([0]), [written]) - step)[0].tolist()
+    guidance = Guidance(np.arange(1, 4), np.array([[1, 0, 0], [0.7, 0.7, 0], [0, 0, 1]]))
+    step = np.array([step], np.float32)
+    return (guidance.reward(np.ones((1, 3)), step, np.array([0]), [written]) - step)[0].tolist()
 
 
 @pytest.mark.parametrize(

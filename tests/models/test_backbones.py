@@ -8,8 +8,8 @@ from safetensors.torch import load_file, save_file
 from torch.testing import assert_close
 
 from cliptell.config import EncoderConfig
-from cliptell.errors import InputError
-from cliptell.models.backbones import ImageBackbone, MotionBackbone, feature_width
+from cliptell.errors import InputError, UsageError
+from cliptell.models.backbones import ImageBackbone, LastBlocks, MotionBackbone, feature_width
 from tests import tiny
 from tests.onnx.test_encoders import MEAN, MODELS, SPREAD, frames
 
@@ -31,6 +31,21 @@ def test_a_vit_gives_its_class_token_and_siglip_its_pooled_output(kind, size):
     actual = ImageBackbone(folder, "main")(torch.tensor(pixels))
     assert_close(actual, expected, atol=1e-4, rtol=1e-4)
     assert feature_width(EncoderConfig(name=folder)) == actual.shape[1]
+
+
+@pytest.mark.parametrize("count", [1, 2])
+@pytest.mark.parametrize("kind", MODELS)
+def test_the_last_blocks_finish_what_the_first_began(kind, count):
+    pixels, last = torch.tensor(frames(2, 48)), LastBlocks(tiny.encoder(kind), "main", count)
+    assert_close(last(last.activations(pixels)), ImageBackbone(tiny.encoder(kind), "main")(pixels))
+
+
+@pytest.mark.parametrize(
+    ("folder", "words"), [(tiny.resnet, "not resnet"), (tiny.encoder, "is 3, but .* has 2")]
+)
+def test_blocks_that_an_encoder_lacks_are_refused(folder, words):
+    with pytest.raises(UsageError, match=words):
+        LastBlocks(folder(), "main", 3)
 
 
 def test_a_resnet_gives_what_its_classifier_reads():
@@ -74,5 +89,5 @@ def test_pretrained_weights_are_never_random_and_never_a_pickle(tmp_path):
         ImageBackbone(str(folder), "main")
     file.unlink()
     torch.save(weights, folder / "pytorch_model.bin")
-    with pytest.raises(InputError, match="cannot be loaded"):
+    with pytest.raises(InputError, match="has no safetensors"):
         ImageBackbone(str(folder), "main")

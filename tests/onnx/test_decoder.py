@@ -9,7 +9,7 @@ import torch
 from transformers import GPT2Config, GPT2LMHeadModel
 
 from cliptell.config import ModelConfig
-from cliptell.cpu import side_by_side
+from cliptell.cpu import thread_map
 from cliptell.errors import InputError
 from cliptell.generation.decoding import SearchOptions, beam_search, trace_attention
 from cliptell.models.assembly import build_model, load_caption_model, own_tensors
@@ -155,7 +155,7 @@ def test_batch_threads_and_kept_prefixes_change_no_bit(make_bundle, monkeypatch,
     bundle, clips = make_bundle(settings), features(7, 5)
     together = search(OnnxRuntime(bundle), bundle, clips, beam)
     single = OnnxRuntime(bundle)
-    halves = side_by_side(lambda h: search(single, bundle, h, beam), [clips[:3], clips[3:]], 2)
+    halves = thread_map(lambda h: search(single, bundle, h, beam), [clips[:3], clips[3:]], 2)
     assert halves == [together[:3], together[3:]]
     assert search(single, bundle, clips[::-1], beam) == together[::-1]
     monkeypatch.setattr(syntax, "_TREE_BYTES", 0)

@@ -43,9 +43,9 @@ def test_merged_tokens_go_back_to_their_places(source):
 
 def conversation(model):
     """The logits along two prompts of two rows each, whose rows then swap and drop out."""
-    opening, prompts = model.embed([5, 6]), [model.embed([7, 8, 9]), model.embed([9, 30, 7])]
-    context, states = model.begin(opening, prompts, 2, 4)
-    start, seen = context.length, [states]
+    begun = [model.begin(model.embed(prompt), 4) for prompt in ([5, 7, 8, 9], [5, 9, 30, 7])]
+    context = model.stack([context for context, _ in begun], 2)
+    start, seen = context.length, [np.array([state for _, state in begun])]
     for parents, tokens in [
         ([0, 1, 2, 3], [10, 11, 12, 13]),
         ([1, 0, 3, 3], [14, 15, 16, 17]),

@@ -1,6 +1,5 @@
 """From the name of a model to something that describes clips."""
 
-import logging
 import os
 import re
 from dataclasses import replace
@@ -15,31 +14,15 @@ from cliptell.errors import CliptellError, InputError, UsageError
 from cliptell.storage import hub, model_folder
 from cliptell.video.clip import Sampling
 
-logger = logging.getLogger(__name__)
-
 BUNDLED_MODELS = (DEFAULT_MODEL, SMALL_MODEL, "vadd")
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 
 def load_describer(options: ModelOptions, *, from_video: bool = True) -> Describer:
-    """With `from_video` off, a cliptell model is loaded without its frame encoder."""
-    chosen, small = (replace(options, model=name) for name in (options.model_name, SMALL_MODEL))
-    if chosen in (options, small) or options.needs_prior:
-        return _load(chosen, from_video)
-    if not from_video:
-        return _load(small, from_video)
-    try:
-        return _load(chosen, from_video)
-    except hub.DownloadError as error:
-        try:  # after an upgrade, a machine with no network has only the small model's weights
-            describer = _load(small, from_video)
-        except hub.DownloadError:
-            raise error from None
-    logger.warning("%s could not be downloaded, so the small %s is used", chosen.model, small.model)
-    return describer
-
-
-def _load(options: ModelOptions, from_video: bool) -> Describer:
+    """With `from_video` off, a model has no frame encoder, and so the default is the small one."""
+    is_left_to_us = options.model != options.model_name and not options.needs_prior
+    model = SMALL_MODEL if is_left_to_us and not from_video else options.model_name
+    options = replace(options, model=model)
     folder = None if options.endpoint else find_bundle(options.model)
     if folder is None:
         from cliptell.describers.vlm import load_vlm
@@ -90,12 +73,11 @@ def find_bundle(model: str) -> Path | None:
         return None
     folder = hub.fetch_file(model, None, model_folder.CONFIG).parent
     for file in model_folder.read_manifest(folder).files:
-        hub.fetch_file(model, folder.name, file)  # the cache names the folder after its commit
+        hub.fetch_file(model, None, file)
     return folder
 
 
 def _local_folder(model: str) -> Path | None:
     if model in BUNDLED_MODELS:
         return model_folder.BUNDLED / model
-    folder = os.path.expanduser(model)  # noqa: PTH111 - unlike Path's, these never raise
-    return Path(folder) if os.path.isdir(folder) else None  # noqa: PTH112
+    return hub.local_folder(model)

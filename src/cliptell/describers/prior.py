@@ -1,8 +1,12 @@
 """SmolVLM at work, on either runtime: show it pictures, ask it something, read its states."""
 
+import math
 import re
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from itertools import takewhile
+from operator import eq
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from tokenizers import Tokenizer
@@ -11,8 +15,8 @@ from cliptell.describers.options import ModelOptions
 from cliptell.describers.protocols import Description
 from cliptell.describers.vlm.question import tidied
 from cliptell.errors import InputError, UsageError, require_extra
-from cliptell.generation.continuation import Answer, log_softmax, search
-from cliptell.generation.decoding import Floats, Ids, Reward, Tokens
+from cliptell.generation.continuation import Answer, log_softmax, loops, search
+from cliptell.generation.decoding import Floats, Ids, Tokens
 from cliptell.onnx.llama import LanguageModel, Shape
 from cliptell.onnx.smolvlm import ImageEncoder
 from cliptell.storage.hub import fetch_file, fetch_json
@@ -26,6 +30,17 @@ Steer = Callable[[Floats, Floats, Ids, list[Tokens]], Floats]
 BEFORE_IMAGE, AFTER_IMAGE = "<fake_token_around_image><global-img>", "<fake_token_around_image>"
 _USER, _END, _ASSISTANT = "<|im_start|>User:", "<end_of_utterance>", "\nAssistant:"
 _LAST_OF_SENTENCE = re.compile(r"[.!?][\"')]?$")
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """A prompt that the language model has read. Only one thread may use it at a time."""
+
+    context: Any
+    """The runtime's own."""
+    state: Floats
+    """From which the answer's first token is predicted."""
+    length: int
 
 
 class Prior:
@@ -53,7 +68,6 @@ class Prior:
             )
         else:
             self.see, self.language = ImageEncoder(*source, merge=merge), LanguageModel(*source)
-        self._opening = self.language.embed(self.encode(_USER))
 
     def encode(self, text: str) -> Tokens:
         return tuple(self.tokenizer.encode(text, add_special_tokens=False).ids)
@@ -71,7 +85,7 @@ class Prior:
 
     def prompt(self, *parts: str | Floats, answer: str = "") -> Floats:
         """The user's turn, of text and of what `see` gave, and the start of the `answer`."""
-        pieces, text = [], ""
+        pieces, text = [self.language.embed(self.encode(_USER))], ""
         for part in parts:
             if isinstance(part, str):
                 text += part
@@ -87,47 +101,70 @@ class Prior:
     def ends_sentence(self, tokens: Tokens) -> bool:
         return self.ends_answer(tokens) or bool(_LAST_OF_SENTENCE.search(self.decode(tokens[-1:])))
 
+    def read(self, prompt: Floats, room: int) -> Reading:
+        """Read a prompt once, for any number of answers of at most `room` tokens."""
+        context, state = self.language.begin(prompt, room)
+        return Reading(context, state, len(prompt))
+
     def write(
         self,
-        prompts: Sequence[Floats],
+        readings: Sequence[Reading],
         ends: Callable[[Tokens], bool],
         max_tokens: int,
         beam: int = 1,
         steer: Steer | None = None,
-        reward: Reward | None = None,
     ) -> list[list[Answer]]:
-        """The answers to prompts of one length, which share each reading of the weights."""
-        context, first_states = self.language.begin(self._opening, prompts, beam, max_tokens)
-        start = context.length
+        """The answers to prompts of one length, which share each pass over the weights."""
+        start = readings[0].length
+        for reading in readings:
+            reading.context.rewind(start)
+        context = self.language.stack([reading.context for reading in readings], beam)
 
         def step(owners: Ids, parents: Ids, written: list[Tokens]) -> Floats:
-            states = first_states
             if written[0]:
                 context.reorder(parents, start)
                 states = context.read(self.language.embed([row[-1:] for row in written]))[:, 0]
+            else:
+                states = np.array([readings[owner].state for owner in owners])
             logits = self.language.logits(states)
             return log_softmax(steer(states, logits, owners, written) if steer else logits)
 
-        return search(step, len(prompts), beam, max_tokens, ends, reward)
+        return search(step, len(readings), beam, max_tokens, ends)
 
     def reply(self, prompt: Floats, max_tokens: int, beam: int) -> Description:
-        """The whole answer to a user's question, as one line."""
-        length = len(self._opening) + len(prompt)
-        if (room := min(max_tokens, self._longest - length)) < 1:
-            cause = f"the frames and the prompt take {length:,} tokens, and {self.name} reads"
+        """The whole answer to a user's question, as one line.
+
+        Its confidence is the geometric mean of its tokens' probabilities.
+        """
+        if (room := min(max_tokens, self._longest - len(prompt))) < 1:
+            cause = f"the frames and the prompt take {len(prompt):,} tokens, and {self.name} reads"
             return Description(
                 "", error=f"{cause} {self._longest:,}; lower --frames or shorten --prompt"
             )
-        answer = self.write([prompt], self.ends_answer, room, beam)[0][0]
-        text = tidied(self.decode(answer.tokens), cut_short=not answer.finished)
-        return Description(text, error=None if text else f"{self.name} gave an empty answer")
 
-    def states(self, prompt: Floats, answers: Sequence[Tokens]) -> list[Floats]:
-        """For each answer, the (tokens, width) states from which its tokens are predicted."""
-        context, first = self.language.begin(self._opening, [prompt], 1, max(map(len, answers)))
-        start, states = context.length, []
-        for answer in answers:
-            context.rewind(start)
-            rest = context.read(self.language.embed([answer[:-1]]))[0] if answer[1:] else first[:0]
-            states.append(np.concatenate([first, rest]))
-        return states
+        def ends(tokens: Tokens) -> bool:
+            return self.ends_answer(tokens) or loops(tokens)
+
+        answer = self.write([self.read(prompt, room)], ends, room, beam)[0][0]
+        if loops(answer.tokens):
+            return Description("", error=f"{self.name} only repeats itself; reword --prompt")
+        text = tidied(self.decode(answer.tokens), cut_short=not answer.finished)
+        if not text:
+            return Description("", error=f"{self.name} gave an empty answer")
+        return Description(text, math.exp(answer.log_probability / len(answer.tokens)))
+
+    def states(self, reading: Reading, answers: Sequence[Tokens]) -> list[Floats]:
+        """For each answer, the (tokens, width) states from which its tokens are predicted.
+
+        In sorted order, an answer is read only from where it differs from the one before.
+        """
+        found, states = {}, reading.state[None]
+        held: Tokens = ()
+        for answer in sorted(answers):
+            shared = sum(takewhile(bool, map(eq, held, answer[:-1])))
+            if rest := answer[shared:-1]:
+                reading.context.rewind(reading.length + shared)
+                read = reading.context.read(self.language.embed([rest]))[0]
+                held, states = answer[:-1], np.concatenate([states[: shared + 1], read])
+            found[answer] = states[: len(answer)]
+        return [found[answer] for answer in answers]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +24,8 @@ class Description:
     """Why this clip alone has no text, such as an endpoint that kept failing."""
     candidates: tuple[str, ...] = ()
     """Where asked for: distinct sentences, best first, of which the first is `text`."""
+    form: Literal["sentence", "paragraph", "answer"] = "sentence"
+    """An answer to the user's own prompt is never reworded to agree with the clip's motion."""
 
 
 class Describer(Protocol):

@@ -1,51 +1,35 @@
-"""`d2-vl` at work: cheap frames choose a key frame, and steer what the prior says of it."""
+"""`d2-vl` at work: cheap frames choose what the prior sees, and steer and check what it says."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import partial
-from itertools import chain
+from dataclasses import replace
 
 import numpy as np
 
-from cliptell.cpu import available_cores, side_by_side
+from cliptell.cpu import thread_map
+from cliptell.describers import key_frames
+from cliptell.describers.actions import action_of, before_and_after, with_action
+from cliptell.describers.answers import answer
+from cliptell.describers.consensus import Candidate, Consensus, Scene, Verdict
 from cliptell.describers.frames import load_frame_encoder
-from cliptell.describers.key_frames import key_frame, parts, sampling_with_key_frame, shrunk
 from cliptell.describers.options import ModelOptions
-from cliptell.describers.prior import Prior
 from cliptell.describers.protocols import Description
 from cliptell.describers.trained import choose_profile
 from cliptell.describers.vlm import question
-from cliptell.describers.vlm.smolvlm import as_video
+from cliptell.describers.wording import with_text
 from cliptell.errors import UsageError
-from cliptell.generation.continuation import Answer
-from cliptell.generation.decoding import Floats, Tokens
-from cliptell.generation.guidance import HintedGuidance
-from cliptell.generation.selection import Draft
-from cliptell.onnx.d2_vl import Steering
-from cliptell.onnx.text import load_text_encoder
+from cliptell.generation.continuation import log_softmax
+from cliptell.generation.decoding import Tokens
 from cliptell.results import Word
 from cliptell.storage.features import Features, pick_frames
 from cliptell.storage.model_folder import Bundle
-from cliptell.text.paragraphs import in_order
-from cliptell.text.sentences import as_sentence
-from cliptell.video.clip import Clip, Pixels
+from cliptell.text.paragraphs import in_order, tells_more
+from cliptell.text.sentences import without_preamble
+from cliptell.video.clip import Clip
 
-_ROWS_A_CORE = 16
-"""Hypotheses that share each reading of the prior's weights. More gain little, and take memory."""
-_MATCHED = 3
-"""How many of a beam's sentences are matched against the frames; each costs a third of a frame."""
 _ELABORATE = "Describe this image in detail."
-_ELABORATION_TOKENS = 64
-
-
-@dataclass(frozen=True, eq=False)
-class View:
-    """What the model has seen of a clip, or of a part of one."""
-
-    features: Features
-    """(frames, width), of the cheap frames."""
-    key: Floats
-    """The key frame, as the prior's tokens."""
+_DETAILS, _DETAIL_TOKENS = 2, 64
+_WORTH_ADDING = 0.5
+"""The least confidence of a sentence of detail."""
 
 
 class SteeredDescriber:
@@ -57,102 +41,73 @@ class SteeredDescriber:
         config = self._config = bundle.config
         profile = self._profile = choose_profile(config, options)
         self.name, self._options = options.model, options
-        self.sampling = sampling_with_key_frame(config, options)
-        self._shown = min(self.sampling.frames, config.encoder.frames)
+        self.sampling = key_frames.sampling_with_key_frame(config, options)
         self.embedding_space = config.encoder.source
         settings = self.sampling.frames, profile.beam, options.detail, options.prompt
         self.fingerprint = f"{bundle.digest}/{options.profile}/{question.fingerprint_of(*settings)}"
-        # PyTorch spreads each operator over the cores by itself.
-        self._threads = 1 if options.wants_torch else options.threads or available_cores()
-        self._at_once = max(1, _ROWS_A_CORE // profile.beam)
-        self.batch = 1 if options.detail == "long" else max(self._threads, 8)
-        self._calibration = bundle.manifest.calibration.get(options.profile)
-        self._prior = Prior(config.prior.source, options, profile.key_merge)
+        profile = profile.model_copy(update={"frames": self.sampling.frames})
+        self.consensus = Consensus(bundle, options, profile)
+        self._prior, self._threads = self.consensus.prior, self.consensus.threads
+        self.batch = 1 if options.needs_prior else max(self._threads, 8)
         self._prior.check(options.prompt or "")
-        self._steering = Steering(bundle)
-        self._guidance = None
-        if profile.guidance:
-            self._guidance = HintedGuidance(bundle.weights, profile.guidance[0])
         self._frames = load_frame_encoder(config.encoder, options, profile.merge)
-        self._text = load_text_encoder(*config.encoder.source, threads=1, quantised=True)
 
     def describe(
         self, clips: Sequence[Clip], *, explain: bool = False, candidates: int = 0
     ) -> list[Description]:
         if not clips:
             return []
-        features = self._frames.embed([shrunk(clip, self._config.encoder.size) for clip in clips])
-        if self._options.detail == "long":
-            return list(map(self._follow, clips, features))
-        views = self._look([clip.frames for clip in clips], features)
+        features = self._embed(clips)
         if self._options.prompt is not None:
-            return side_by_side(
-                lambda view: self._answer([view.key], view.features), views, self._threads
-            )
-        return self.describe_views(views, explain=explain, candidates=candidates)
-
-    def describe_views(
-        self, views: Sequence[View], *, explain: bool = False, candidates: int = 0
-    ) -> list[Description]:
-        size = min(self._at_once, -(-len(views) // self._threads))
-        shares = [views[first : first + size] for first in range(0, len(views), size)]
-        pools = chain(*side_by_side(self._search, shares, self._threads))
-        ranked = side_by_side(
-            lambda pair: self._rank(*pair), zip(views, pools, strict=True), self._threads
-        )
-        return [
-            Description(
-                sentences[0],
-                drafts[0].confidence(self._calibration) if self._calibration else None,
-                view.features,
-                self._explain(view, drafts[0].tokens) if explain else (),
-                candidates=tuple(dict.fromkeys(sentences))[:candidates],
-            )
-            for view, drafts in zip(views, ranked, strict=True)
-            for sentences in [[as_sentence(draft.words) for draft in drafts]]
-        ]
-
-    def _look(self, frames: Sequence[Pixels], features: Sequence[Features]) -> list[View]:
-        keys = [
-            pixels[key_frame(rows, pixels)] for pixels, rows in zip(frames, features, strict=True)
-        ]
-        return list(map(View, features, side_by_side(self._prior.see, keys, self._threads)))
-
-    def _search(self, views: Sequence[View]) -> list[list[Answer]]:
-        prior, config, guidance = self._prior, self._config, self._guidance
-        memory = self._steering.encode([pick_frames(view.features, self._shown) for view in views])
-        matches = memory["memory.match"][:, 0]
-        return prior.write(
-            [prior.prompt(view.key, config.prior.question) for view in views],
-            prior.ends_sentence,
-            config.max_tokens,
-            self._profile.beam,
-            partial(self._steering.steer, memory),
-            partial(guidance.reward, guidance.worth(matches)) if guidance else None,
+            return list(map(self._answer, clips, features))
+        if self._options.detail == "long":
+            return list(map(self._paragraph, clips, features))
+        verdicts = self.consensus.judge(list(map(self.scene, clips, features)))
+        return thread_map(
+            lambda pair: self._sentence(*pair, explain=explain, candidates=candidates),
+            zip(clips, verdicts, strict=True),
+            self._threads,
         )
 
-    def _rank(self, view: View, pool: list[Answer]) -> list[Draft]:
-        """The search's sentences, of which the first few are matched against the frames too."""
-        texts = [self._prior.decode(answer.tokens) for answer in pool]
-        weight, clip = self._profile.specificity, _unit(_unit(view.features).mean(axis=0))
-        matches = np.zeros(len(pool))
-        count = min(len(pool), _MATCHED if weight else 1)
-        matches[:count] = _unit(self._text.embed(texts[:count])) @ clip
-        order = sorted(range(count), key=lambda i: -pool[i].score - weight * matches[i])
-        return [
-            Draft(pool[i].tokens, texts[i].split(), (pool[i].log_probability, matches[i]))
-            for i in (*order, *range(count, len(pool)))
-        ]
+    def scene(self, clip: Clip, features: Features) -> Scene:
+        views = key_frames.two_views(features, clip.frames)
+        scene = Scene(features, views, key_frames.sharpness(clip.frames))
+        if (action := action_of(clip.motion)) and (around := before_and_after(clip, action)):
+            return replace(scene, views=around[-self._profile.views :], needs_all=True)
+        if (close_up := key_frames.close_up(clip)) is not None:
+            (seen,) = self._embed([replace(clip, frames=close_up[None])])
+            return replace(scene, views=[close_up, views[0]], needs_all=True, close_up=seen)
+        return scene
 
-    def _explain(self, view: View, tokens: Tokens) -> tuple[Word, ...]:
+    def _embed(self, clips: Sequence[Clip]) -> list[Features]:
+        return self._frames.embed([key_frames.shrunk(c, self._config.encoder.size) for c in clips])
+
+    def _sentence(
+        self, clip: Clip, verdict: Verdict, *, explain: bool = False, candidates: int = 0
+    ) -> Description:
+        best, ranked = verdict.candidates[0], [each.text for each in verdict.candidates]
+        searches = [search for look in verdict.looks for search in look.searches]
+        others = [self.consensus.sentence(each.tokens) for search in searches for each in search]
+        said = Description(
+            best.text,
+            self.consensus.confidence(verdict.scene, best, verdict.candidates),
+            verdict.scene.features,
+            self._explain(verdict) if explain else (),
+            candidates=(*ranked, *others),
+        )
+        later = [self.consensus.sentence(search[0].tokens) for search in verdict.looks[-1].searches]
+        action = action_of(clip.motion)
+        text = (action and with_action(ranked, later, action)) or without_preamble(best.text)
+        said = with_text(said, text, *map(without_preamble, said.candidates))
+        return replace(said, candidates=said.candidates[:candidates])
+
+    def _explain(self, verdict: Verdict) -> tuple[Word, ...]:
         """A word of several pieces is explained by its first, which is where it was chosen."""
-        prior, shown = self._prior, self._shown
-        (states,) = prior.states(prior.prompt(view.key, self._config.prior.question), [tokens])
-        memory = self._steering.encode([pick_frames(view.features, shown)])
-        attention = self._steering.attention(memory, states)
-        shares = attention[:, :-1] @ pick_frames(
-            np.eye(len(view.features), dtype=np.float32), shown
-        )
+        prior, consensus, best = self._prior, self.consensus, verdict.candidates[0]
+        tokens, frames = best.tokens, np.eye(len(verdict.scene.features), dtype=np.float32)
+        (states,) = prior.states(verdict.looks[best.view].reading, [tokens])
+        attention = consensus.steering.attention(consensus.memory([verdict.scene]), states)
+        shares = attention[:, :-1] @ pick_frames(frames, consensus.frames_shown)
         shares /= np.maximum(shares.sum(axis=1, keepdims=True), 1e-30)
         starts = [
             i for i in range(len(tokens)) if not i or prior.decode(tokens[i : i + 1])[:1] == " "
@@ -166,40 +121,55 @@ class SteeredDescriber:
             for i, end in zip(starts, [*starts[1:], len(tokens)], strict=True)
         )
 
-    def _follow(self, clip: Clip, features: Features) -> Description:
-        """A paragraph: what each part of the clip shows, in order."""
-        runs = parts(features)
-        views = self._look([clip.frames[run] for run in runs], [features[run] for run in runs])
-        if self._options.prompt is not None:
-            times = [max(0.0, clip.times[run.start] - clip.start) for run in runs]
-            keys = [(time, view.key) for time, view in zip(times, views, strict=True)]
-            return self._answer(as_video(keys, clip.end - clip.start), features)
-        said = self.describe_views(views)
-        text = in_order([each.text for each in said])
-        if text == said[0].text:  # nothing changes, so there is room to say what else is there
-            text = self._elaborate(views[len(views) // 2], text)
-        known = [each.confidence for each in said if each.confidence is not None]
-        return Description(text, min(known, default=None), features)
+    def _paragraph(self, clip: Clip, features: Features) -> Description:
+        """What each part of the clip shows, in order. It is as sure as its least sure sentence."""
+        runs = key_frames.parts(features)
+        if action_of(clip.motion) or key_frames.close_up(clip) is not None:
+            runs = [slice(0, len(features))]  # the motion tells that story, and of the whole clip
+        pieces = [replace(clip, frames=clip.frames[run], times=clip.times[run]) for run in runs]
+        scenes = [self.scene(piece, features[run]) for piece, run in zip(pieces, runs, strict=True)]
+        verdicts = self.consensus.judge(scenes)
+        said = list(map(self._sentence, pieces, verdicts))
+        cuts = [key_frames.begins_scene(features, run.start) for run in runs]
+        told = in_order([each.text for each in said], cuts)
+        sentences = [(text, said[index].confidence or 0.0) for index, text in told.items()]
+        if len(told) == 1:  # nothing changes, so there is room to say what else is there
+            sentences += self._details(verdicts[0], said[0].text)
+        texts, confidences = zip(*sentences, strict=True)
+        return Description(" ".join(texts), min(confidences), features, form="paragraph")
 
-    def _elaborate(self, view: View, caption: str) -> str:
-        prior = self._prior
-        prompt = prior.prompt(view.key, _ELABORATE, answer=f" {caption}")
+    def _details(self, verdict: Verdict, caption: str) -> list[tuple[str, float]]:
+        """Sentences that carry on from the caption, with their confidence, up to a doubtful one."""
+        prior, best = self._prior, verdict.candidates[0]
+        prompt = prior.prompt(verdict.looks[best.view].tokens, _ELABORATE, answer=f" {caption}")
+        reading = prior.read(prompt, _DETAIL_TOKENS)
+
+        def stops(tokens: Tokens) -> list[int]:
+            return [n + 1 for n, token in enumerate(tokens) if prior.ends_sentence((token,))]
 
         def ends(tokens: Tokens) -> bool:
-            stops = sum(prior.ends_sentence((token,)) for token in tokens)
-            return prior.ends_answer(tokens) or stops == 2
+            return prior.ends_answer(tokens) or len(stops(tokens)) == _DETAILS
 
-        answer = prior.write([prompt], ends, _ELABORATION_TOKENS, self._profile.beam)[0][0]
-        return question.tidied(caption + prior.decode(answer.tokens), cut_short=not answer.finished)
+        tokens = prior.write([reading], ends, _DETAIL_TOKENS, self._profile.beam)[0][0].tokens
+        (states,) = prior.states(reading, [tokens])
+        likelihoods = log_softmax(prior.language.logits(states))[np.arange(len(tokens)), tokens]
+        details: list[tuple[str, float]] = []
+        start = 0
+        for end in stops(tokens):
+            text = question.tidied(prior.decode(tokens[start:end]), cut_short=False)
+            if not tells_more(text, [caption, *(each for each, _ in details)]):
+                break
+            likelihood = float(likelihoods[start:end].sum())
+            detail = Candidate(text, (), best.view, likelihood, self.consensus.embed(text))
+            confidence = self.consensus.confidence(verdict.scene, detail, [detail])
+            if confidence < _WORTH_ADDING:
+                break
+            details.append((text, confidence))
+            start = end
+        return details
 
-    def _answer(self, shown: Sequence[str | Floats], features: Features) -> Description:
-        """The prior's own reply to `--prompt`. The steering has learned captions only."""
-        prompt = self._prior.prompt(*shown, self._options.prompt or "")
-        return replace(
-            self._prior.reply(prompt, question.MAX_NEW_TOKENS, self._options.beam or 1),
-            embeddings=features,
-        )
-
-
-def _unit(vectors: Floats) -> Floats:
-    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
+    def _answer(self, clip: Clip, features: Features) -> Description:
+        options = self._options
+        assert options.prompt is not None
+        said = answer(self._prior, options.prompt, clip, features, options.beam or 1, self._threads)
+        return replace(said, embeddings=features, form="answer")

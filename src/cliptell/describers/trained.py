@@ -6,7 +6,7 @@ from itertools import chain
 import numpy as np
 
 from cliptell.config import ModelConfig, Profile
-from cliptell.cpu import available_cores, side_by_side
+from cliptell.cpu import available_cores, thread_map
 from cliptell.describers.frames import FrameEncoder, load_frame_encoder, sampling_for
 from cliptell.describers.options import ModelOptions
 from cliptell.describers.protocols import Description
@@ -77,7 +77,7 @@ class TrainedDescriber:
             raise InputError(self.name, f"takes features {width} wide, not {wrong.pop()}")
         features = np.stack([pick_frames(clip, self.sampling.frames) for clip in clips])
         shares = np.array_split(features, min(self._threads, len(features)))
-        rankings = list(chain(*side_by_side(self._selector.rank, shares, self._threads)))
+        rankings = list(chain(*thread_map(self._selector.rank, shares, self._threads)))
         drafts = [ranking[0] for ranking in rankings]
         words: list[tuple[Word, ...]] = [()] * len(clips)
         if explain:

@@ -1,4 +1,4 @@
-"""Beam search for a pretrained language model, whose vocabulary is large and whose rows are dear.
+"""Beam search for a pretrained language model, with a large vocabulary and costly hypotheses.
 
 `decoding.beam_search` keeps every row to the end. Here a hypothesis that ends leaves the beam for
 a pool, and a prompt that is done gives up its rows.
@@ -10,7 +10,10 @@ from typing import Protocol
 
 import numpy as np
 
-from cliptell.generation.decoding import Floats, Ids, Reward, Tokens
+from cliptell.generation.decoding import Floats, Ids, Tokens
+
+_LOOP_TOKENS = 12
+"""The fewest that make a loop, since "no, no, no" and "1000" are none."""
 
 
 class Writer(Protocol):
@@ -25,8 +28,6 @@ class Writer(Protocol):
 class Answer:
     tokens: Tokens = ()
     log_probability: float = 0.0
-    score: float = 0.0
-    """That, with its rewards."""
     finished: bool = False
 
 
@@ -36,7 +37,6 @@ def search(
     width: int,
     max_tokens: int,
     ends: Callable[[Tokens], bool],
-    reward: Reward | None = None,
 ) -> list[list[Answer]]:
     """For each prompt, at least one answer, best first. A `width` of 1 is greedy decoding."""
     pools: list[list[Answer]] = [[] for _ in range(prompts)]
@@ -47,11 +47,10 @@ def search(
         rows = [answer.tokens for beam in beams.values() for answer in (beam * width)[:width]]
         owners = np.repeat(list(beams), width)
         step = writer(owners, np.array(parents), rows)
-        scores = reward(step, owners, rows) if reward else step
         following, parents = {}, []
         for first, (prompt, beam) in zip(range(0, len(rows), width), beams.items(), strict=True):
             pool, live = pools[prompt], []
-            extended = _extend(beam, step[first:], scores[first:], 2 * width)
+            extended = _extend(beam, step[first:], 2 * width)
             for rank, (row, answer) in enumerate(extended):
                 if not ends(answer.tokens):
                     live.append((first + row, answer))
@@ -64,7 +63,13 @@ def search(
             elif not pool:
                 pool += [answer for _, answer in live]
         beams = following
-    return [sorted(pool, key=lambda answer: -answer.score) for pool in pools]
+    return [sorted(pool, key=lambda answer: -answer.log_probability) for pool in pools]
+
+
+def loops(tokens: Tokens) -> bool:
+    """Whether it ends with the same tokens three times or more in a row."""
+    periods = ((n, max(3 * n, _LOOP_TOKENS)) for n in range(1, len(tokens) // 3 + 1))
+    return any(len(tokens) >= run and tokens[-run:-n] == tokens[n - run :] for n, run in periods)
 
 
 def log_softmax(logits: Floats) -> Floats:
@@ -74,20 +79,17 @@ def log_softmax(logits: Floats) -> Floats:
 
 def _may_win(leader: Answer, pool: list[Answer], width: int) -> bool:
     """Poor answers can fill the pool while the best one is still being written."""
-    return len(pool) < width or all(leader.score > each.score for each in pool)
+    return len(pool) < width or all(leader.log_probability > a.log_probability for a in pool)
 
 
-def _extend(
-    beam: list[Answer], step: Floats, scores: Floats, count: int
-) -> list[tuple[int, Answer]]:
+def _extend(beam: list[Answer], step: Floats, count: int) -> list[tuple[int, Answer]]:
     """The `count` best continuations of the beam, each with its place in the beam."""
-    so_far = np.array([[answer.score] for answer in beam], np.float32)
-    totals = (so_far + scores[: len(beam)]).ravel()
+    so_far = np.array([[answer.log_probability] for answer in beam], np.float32)
+    totals = (so_far + step[: len(beam)]).ravel()
     # At least `count` totals reach the least of as many parts' maxima, and few others do.
     floor = min(part.max() for part in np.array_split(totals, min(count, len(totals))))
     contenders, extended = np.flatnonzero(totals >= floor), []
     for index in contenders[np.argsort(-totals[contenders], kind="stable")[:count]].tolist():
         row, token = divmod(index, step.shape[1])
-        likelihood = beam[row].log_probability + float(step[row, token])
-        extended.append((row, Answer((*beam[row].tokens, token), likelihood, float(totals[index]))))
+        extended.append((row, Answer((*beam[row].tokens, token), float(totals[index]))))
     return extended

@@ -6,9 +6,7 @@ up, as in "boat ship sailing", so a word is paid only where it is plausible and 
 
 import numpy as np
 
-from cliptell.generation.continuation import log_softmax
 from cliptell.generation.decoding import Floats, Ids, Tokens
-from cliptell.storage.model_folder import Weights
 
 _PLAUSIBLE = 4.0
 """How far a word's log-probability may lie under the likeliest token's."""
@@ -40,20 +38,3 @@ class Guidance:
             pay = worth[clip, plausible] * new * (_STACKED if tokens[-1] in self._columns else 1)
             row[self._tokens[plausible]] += pay - _SYNONYM_PENALTY * (alike > _SAME).any(axis=1)
         return scores
-
-
-class HintedGuidance(Guidance):
-    """For `d2-vl`, whose words are worth as much as their concept hints match the clip."""
-
-    def __init__(self, weights: Weights, strength: float) -> None:
-        self._hinted = hinted = weights["words"].any(axis=1)
-        super().__init__(weights["tokens"][hinted].astype(np.int64), weights["words"][hinted])
-        self._frequency = weights["frequency"][hinted]
-        self._rarity = strength * weights["rarity"][hinted]
-
-    def worth(self, matches: Floats) -> Floats:
-        """What each hinted word earns, from how well each token matches each clip.
-
-        The root gives a rare word that is only possible a chance against a likely, dull one.
-        """
-        return np.exp(log_softmax(matches[:, self._hinted] + self._frequency) / 2) * self._rarity

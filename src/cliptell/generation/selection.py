@@ -49,8 +49,7 @@ class Draft:
     tokens: tuple[int, ...]
     words: list[str]
     evidence: tuple[float, float]
-    """The mean log-probability of its tokens, and the logarithm of its expected CIDEr (or 0).
-    For `d2-vl`: its whole log-probability, and its cosine to the frames."""
+    """The mean log-probability of its tokens, and the logarithm of its expected CIDEr (or 0)."""
 
     def confidence(self, coefficients: Sequence[float]) -> float:
         return 0.5 + 0.5 * math.tanh(np.dot(coefficients, (1, *self.evidence)) / 2)

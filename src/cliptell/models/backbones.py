@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from cliptell.config import EncoderConfig
-from cliptell.errors import InputError
+from cliptell.errors import InputError, UsageError
 from cliptell.models.pretrained import load_config, load_model, quiet
 from cliptell.storage.hub import fetch_json
 
@@ -22,6 +22,13 @@ _VISION_TOWERS = {
     "clip": "CLIPVisionModel",
     "clip_vision_model": "CLIPVisionModel",
 }
+_ENDINGS = {
+    "siglip": ("encoder.layers", "post_layernorm", "head"),
+    "siglip_vision_model": ("encoder.layers", "post_layernorm", "head"),
+    "vit": ("layers", "layernorm"),
+    "dinov2": ("encoder.layer", "layernorm"),
+}
+"""Each kind's list of blocks, and the modules that follow them."""
 _VIDEO_MODELS = {
     "videomae": "VideoMAEForVideoClassification",
     "timesformer": "TimesformerModel",
@@ -66,14 +73,20 @@ class ImageBackbone(nn.Module):
 
     def forward(self, frames: Tensor) -> Tensor:
         """From (frames, size, size, 3) bytes to (frames, width)."""
-        size = frames.shape[1]
-        resized = getattr(self.network.config, "image_size", size) != size
-        output = self.network(
-            self.normalise(frames), **({"interpolate_pos_encoding": True} if resized else {})
-        )
+        output = self._run(frames)
         if self.kind.startswith("siglip") or output.last_hidden_state.dim() == 4:
             return output.pooler_output.flatten(1)
         return output.last_hidden_state[:, 0]
+
+    def _run(self, frames: Tensor, **options: bool) -> Any:
+        size = frames.shape[1]
+        if getattr(self.network.config, "image_size", size) != size:
+            options["interpolate_pos_encoding"] = True
+        return self.network(self.normalise(frames), **options)
+
+    def tensors(self) -> dict[str, Tensor]:
+        """Those that training may change."""
+        return self.state_dict()
 
     def checkpoint_activations(self) -> None:
         """Work them out again in the backward pass to save memory, if the network can."""
@@ -88,6 +101,38 @@ class ImageBackbone(nn.Module):
         except SafetensorError as error:  # how a full disk arrives
             raise OSError(str(error)) from error
         (folder / _PREPROCESSOR).write_text(json.dumps(self.normalise.settings), encoding="utf-8")
+
+
+class LastBlocks(ImageBackbone):
+    """A ViT's last `count` blocks and its pooling. The rest is frozen, so it need run only once."""
+
+    def __init__(self, name: str, revision: str, count: int) -> None:
+        super().__init__(name, revision)
+        if self.kind not in _ENDINGS:
+            raise UsageError(f"train.encoder_blocks is for SigLIP, ViT and DINOv2, not {self.kind}")
+        blocks, *ending = map(self.network.get_submodule, _ENDINGS[self.kind])
+        if count > len(blocks):
+            raise UsageError(f"train.encoder_blocks is {count}, but {name} has {len(blocks)}")
+        # Plain lists, so that each tensor keeps its one name.
+        self._blocks, self._ending = list(blocks)[-count:], ending
+        self.network.requires_grad_(False)
+        for module in (*self._blocks, *self._ending):
+            module.requires_grad_(True)
+
+    @torch.no_grad()
+    def activations(self, frames: Tensor) -> Tensor:
+        """From (frames, size, size, 3) bytes to what `forward` takes: (frames, tokens, width)."""
+        return self._run(frames, output_hidden_states=True).hidden_states[-len(self._blocks) - 1]
+
+    def forward(self, frames: Tensor) -> Tensor:
+        for block in self._blocks:
+            frames = block(frames, None)
+        for module in self._ending:
+            frames = module(frames)
+        return frames if self.kind.startswith("siglip") else frames[:, 0]
+
+    def tensors(self) -> dict[str, Tensor]:
+        return {name: p.detach() for name, p in self.named_parameters() if p.requires_grad}
 
 
 class MotionBackbone(nn.Module):

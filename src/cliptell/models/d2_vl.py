@@ -28,9 +28,6 @@ class Steering(nn.Module):
     words: Tensor
     text_centre: Tensor
     """These three are the concept hints of `models/hints.py`."""
-    frequency: Tensor
-    rarity: Tensor
-    """For `generation/guidance.py`: a hinted word's log-frequency, and its inverse document one."""
 
     def __init__(
         self, config: ModelConfig, feature_width: int, tokens: Tensor, head: Tensor
@@ -44,8 +41,6 @@ class Steering(nn.Module):
         self.register_buffer("basis", torch.zeros(feature_width, config.hint_width))
         self.register_buffer("words", torch.zeros(len(tokens), config.hint_width))
         self.register_buffer("text_centre", torch.zeros(feature_width))
-        self.register_buffer("frequency", torch.zeros(len(tokens)))
-        self.register_buffer("rarity", torch.zeros(len(tokens)))
         self.frame_projection = nn.Linear(feature_width, d2.width)
         self.frame_norm = nn.LayerNorm(d2.width)
         self.temporal = TemporalBlock(d2, config.encoder.frames)

@@ -1,59 +1,68 @@
 """Loads transformers models: safetensors only, never half-initialised, and without chatter."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
-from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
 
-from cliptell.errors import InputError, first_line
+from cliptell.errors import CliptellError, InputError, first_line
+from cliptell.storage.hub import fetch_file, read_json
+from cliptell.storage.weights import WEIGHTS, fetch_weights
 
 
-def load_config(name: str, revision: str) -> Any:
-    return _fetch(transformers.AutoConfig, name, revision)
+def load_config(name: str, revision: str | None) -> Any:
+    folder = fetch_file(name, revision, "config.json").parent
+    with loading(name):
+        return transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
 
 
-def load_model(kind: Any, name: str, revision: str, **options: Any) -> Any:
-    """An instance of the transformers class `kind`, in float32 and eval mode."""
-    return load_whole(name, partial(_fetch, kind, name, revision), dtype=torch.float32, **options)
-
-
-def load_whole(name: str, from_pretrained: Callable[..., Any], **options: Any) -> Any:
-    """Refuses a checkpoint that lacks tensors, which transformers would fill at random."""
-    model, report = from_pretrained(use_safetensors=True, output_loading_info=True, **options)
-    if missing := sorted(report["missing_keys"]):
+def load_model(kind: Any, name: str, revision: str | None, **options: Any) -> Any:
+    """An instance of the transformers class `kind`, in eval mode, and by default in float32."""
+    config = fetch_file(name, revision, "config.json")
+    # A config may name a file of its own choice, and transformers would load that.
+    named = str(read_json(config).get("transformers_weights") or WEIGHTS)
+    if not named.endswith((".safetensors", ".safetensors.index.json")):
+        raise InputError(name, f"has no safetensors weights, and {named} can run code when loaded")
+    fetch_weights(name, revision)
+    with loading(name):
+        model, report = kind.from_pretrained(
+            config.parent,
+            use_safetensors=True,
+            trust_remote_code=False,
+            output_loading_info=True,
+            **{"dtype": torch.float32} | options,
+        )
+    if missing := sorted(report["missing_keys"]):  # which transformers has filled at random
         raise InputError(name, f"the tensor {missing[0]} is missing")
     return model.eval()
 
 
 @contextmanager
-def quiet(*, bars: bool = False) -> Iterator[None]:
-    """Keep transformers' advice to programmers off the terminal, and by default its bars."""
+def loading(name: str) -> Iterator[None]:
+    """Whatever transformers raises within becomes one line about the model `name`."""
+    try:
+        with quiet():
+            yield
+    except CliptellError:
+        raise
+    except Exception as error:  # each model's code and each damaged file fails in its own way
+        if "torchvision" in str(error).lower():
+            raise InputError(name, "its processor needs torchvision; install it") from error
+        raise InputError(name, f"cannot be loaded: {first_line(error)}") from error
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Keep transformers' advice to programmers, and its bars, off the terminal."""
     log = transformers.logging
     verbosity, had_bars = log.get_verbosity(), log.is_progress_bar_enabled()
-    show_bars = {True: log.enable_progress_bar, False: log.disable_progress_bar}
     log.set_verbosity_error()
-    show_bars[bars]()
+    log.disable_progress_bar()
     try:
         yield
     finally:
         log.set_verbosity(verbosity)
-        show_bars[had_bars]()
-
-
-def _fetch(kind: Any, name: str, revision: str, **options: Any) -> Any:
-    options |= {"revision": revision, "trust_remote_code": False}
-    try:
-        with quiet():
-            return kind.from_pretrained(name, local_files_only=True, **options)
-    except Exception as error:  # transformers raises many types for an incomplete cache
-        if Path(name).is_dir():
-            raise InputError(name, f"cannot be loaded: {first_line(error)}") from error
-    try:
-        with quiet(bars=True):  # a download is worth watching
-            return kind.from_pretrained(name, **options)
-    except Exception as error:
-        raise InputError(name, f"cannot be loaded from the Hub: {first_line(error)}") from error
+        if had_bars:
+            log.enable_progress_bar()

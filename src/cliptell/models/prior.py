@@ -20,7 +20,7 @@ class TorchPrior:
     def __init__(
         self, name: str, revision: str | None, device: torch.device, threads: int | None
     ) -> None:
-        torch.set_num_threads(threads or available_cores())
+        torch.set_num_threads(threads or min(torch.get_num_threads(), available_cores()))
         kind = transformers.AutoModelForImageTextToText
         self._network = load_model(kind, name, revision or "main").to(device)
         self.size: int = self._network.config.vision_config.image_size
@@ -41,34 +41,39 @@ class TorchPrior:
         head = self._network.lm_head
         return head(torch.tensor(states, device=self._network.device)).cpu().numpy()
 
-    def begin(
-        self, opening: Floats, prompts: Sequence[Floats], copies: int, room: int
-    ) -> tuple["TorchContext", Floats]:
+    def begin(self, prompt: Floats, room: int) -> tuple["TorchContext", Floats]:
         context = TorchContext(self._network.model.text_model)
-        states = context.read(np.stack([np.concatenate([opening, each]) for each in prompts]))
-        parents = np.arange(len(prompts)).repeat(copies)
-        context.reorder(parents, 0)
-        return context, states[parents, -1]
+        return context, context.read(prompt[None])[0, -1]
+
+    @torch.inference_mode()
+    def stack(self, contexts: Sequence["TorchContext"], copies: int) -> "TorchContext":
+        stacked = TorchContext(self._network.model.text_model)
+        for index, layers in enumerate(zip(*(each.cache.layers for each in contexts), strict=True)):
+            keys = torch.cat([layer.keys for layer in layers])
+            values = torch.cat([layer.values for layer in layers])
+            stacked.cache.update(keys, values, index)
+        stacked.cache.batch_repeat_interleave(copies)
+        return stacked
 
 
 class TorchContext:
     def __init__(self, model: Any) -> None:
-        self._model, self._cache = model, transformers.DynamicCache(config=model.config)
+        self._model, self.cache = model, transformers.DynamicCache(config=model.config)
 
     @property
     def length(self) -> int:
-        return self._cache.get_seq_length()
+        return self.cache.get_seq_length()
 
     @torch.inference_mode()
     def read(self, x: Floats) -> Floats:
         embeddings = torch.tensor(x, device=self._model.device)
         # By position, since transformers is renaming the cache's argument.
-        output = self._model(None, None, None, self._cache, embeddings, use_cache=True)
+        output = self._model(None, None, None, self.cache, embeddings, use_cache=True)
         return output.last_hidden_state.cpu().numpy()
 
     def rewind(self, length: int) -> None:
         if extra := self.length - length:
-            self._cache.crop(-extra)
+            self.cache.crop(-extra)
 
     def reorder(self, parents: Ids, since: int) -> None:
-        self._cache.reorder_cache(torch.tensor(parents))  # type: ignore[arg-type]
+        self.cache.reorder_cache(torch.tensor(parents))  # type: ignore[arg-type]

@@ -107,7 +107,7 @@ def _build(folder: Path, bundle: Bundle, tokens: Ids) -> None:
         with Graph(folder / "step.onnx") as g:
             network.write_residual(g, head)
         for name in ("encode.onnx", "step.onnx"):  # one that does not load must not be cached
-            Session(folder / name)
+            Session(folder / name).loaded()
     except (ValueError, IndexError, GraphError) as error:
         cause = f"the tensors do not fit the configuration ({error})"
         raise InputError(bundle.weights.path, cause) from error

@@ -86,32 +86,26 @@ class LanguageModel:
         """From (rows, width) to (rows, vocabulary)."""
         return self._head(states=states)["logits"]
 
-    def begin(
-        self, opening: Floats, prompts: Sequence[Floats], copies: int, room: int
-    ) -> tuple["Context", Floats]:
-        """Read prompts of one length, which all follow `opening`, into `copies` rows each.
+    def begin(self, prompt: Floats, room: int) -> tuple["Context", Floats]:
+        """A context of one row, with `room` for more tokens, and the state at the prompt's end."""
+        context = Context(self, 1, len(prompt) + room)
+        for first in range(0, len(prompt), _TOKENS_AT_ONCE):
+            last = context.read(prompt[None, first : first + _TOKENS_AT_ONCE])[0, -1]
+        return context, last
 
-        The rows have `room` for that many more tokens. Also returns the state at each row's end.
-        """
-        capacity, rows = len(opening) + len(prompts[0]) + room, len(prompts) * copies
-        reader, states = Context(self, 1, capacity), []
-        context = reader if rows == 1 else Context(self, rows, capacity)
-        reader.read(opening[None])
-        for index, prompt in enumerate(prompts):
-            reader.rewind(len(opening))
-            for first in range(0, len(prompt), _TOKENS_AT_ONCE):
-                last = reader.read(prompt[None, first : first + _TOKENS_AT_ONCE])[0, -1]
-            states.append(last)
-            if context is not reader:
-                context.copy_from(reader, slice(index * copies, (index + 1) * copies))
-        return context, np.repeat(states, copies, axis=0)
+    def stack(self, contexts: Sequence["Context"], copies: int) -> "Context":
+        """`copies` rows for each of these contexts, which have one row and are equally long."""
+        stacked = Context(self, len(contexts) * copies, contexts[0].capacity)
+        for index, context in enumerate(contexts):
+            stacked.copy_from(context, slice(index * copies, (index + 1) * copies))
+        return stacked
 
 
 class Context:
     """What the model has read so far, in rows of one length. It holds `capacity` tokens."""
 
     def __init__(self, model: LanguageModel, rows: int, capacity: int) -> None:
-        self._model = model
+        self._model, self.capacity = model, capacity
         self.length = 0
         shape = model.shape
         size = (2 * shape.depth, rows, shape.key_heads, capacity, shape.head_width)

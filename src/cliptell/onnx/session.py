@@ -5,8 +5,9 @@ for one of them cannot depend on its companions or on the number of threads.
 """
 
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,10 @@ class GraphError(CliptellError):
 
 
 class Session:
-    """One graph, which any number of threads may call at once."""
+    """One graph, which any number of threads may call at once.
+
+    It loads in a thread of its own, beside other graphs. The first use waits for that.
+    """
 
     def __init__(self, path: Path) -> None:
         onnxruntime = _runtime()
@@ -28,21 +32,35 @@ class Session:
         options.add_session_config_entry("session.use_env_allocators", "1")
         options.intra_op_num_threads = 1
         options.log_severity_level = 4  # failures are raised, and need not be printed too
+        loader, providers = ThreadPoolExecutor(1), ["CPUExecutionProvider"]
+        self._loading = loader.submit(onnxruntime.InferenceSession, path, options, providers)
+        loader.shutdown(wait=False)
+
+    def loaded(self) -> Any:
+        """ONNX Runtime's session. Raises `GraphError` if it refused the graph."""
         with _reported():
-            self._session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
-        self.inputs: dict[str, list[Any]] = {i.name: i.shape for i in self._session.get_inputs()}
-        self.outputs: dict[str, list[Any]] = {o.name: o.shape for o in self._session.get_outputs()}
+            return self._loading.result()
+
+    @cached_property
+    def inputs(self) -> dict[str, list[Any]]:
+        return {each.name: each.shape for each in self.loaded().get_inputs()}
+
+    @cached_property
+    def outputs(self) -> dict[str, list[Any]]:
+        return {each.name: each.shape for each in self.loaded().get_outputs()}
 
     def __call__(self, **inputs: NDArray[Any]) -> dict[str, NDArray[Any]]:
+        session = self.loaded()
         with _reported():
-            return dict(zip(self.outputs, self._session.run(None, inputs), strict=True))
+            return dict(zip(self.outputs, session.run(None, inputs), strict=True))
 
     def in_place(self, buffers: Mapping[str, NDArray[Any]]) -> Callable[..., NDArray[Any]]:
         """Calls that update each buffer, the input NAME and the output next.NAME, with no copy.
 
         A call takes the other inputs and returns the graph's first output.
         """
-        binding, first = self._session.io_binding(), next(iter(self.outputs))
+        session = self.loaded()
+        binding, first = session.io_binding(), next(iter(self.outputs))
         binding.bind_output(first)
         for name, array in buffers.items():
             place = ("cpu", 0, array.dtype, array.shape, array.ctypes.data)
@@ -54,7 +72,7 @@ class Session:
                 for name, array in inputs.items():
                     binding.bind_cpu_input(name, array)
                 binding.bind_output(first)  # again, since its shape may have changed
-                self._session.run_with_iobinding(binding)
+                session.run_with_iobinding(binding)
                 return binding.get_outputs()[0].numpy().copy()
 
         return call

@@ -45,7 +45,10 @@ class ImageEncoder:
 
         folder = cached("graphs", ["image", RECIPE, version, quantised, merge], build)
         self._session = Session(folder / _GRAPH)
-        self.size: int = self._session.inputs["pixels"][0]
+
+    @property
+    def size(self) -> int:
+        return self._session.inputs["pixels"][0]
 
     def __call__(self, picture: Pixels) -> Floats:
         """(size, size, 3) RGB to (tokens, the language model's width), on one core."""

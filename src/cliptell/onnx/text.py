@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from tokenizers import Tokenizer
 
-from cliptell.cpu import side_by_side
+from cliptell.cpu import thread_map
 from cliptell.errors import InputError, UsageError
 from cliptell.onnx.graph import Graph
 from cliptell.onnx.int8 import Floats
@@ -35,7 +35,10 @@ class OnnxTextEncoder:
         self._session = Session(folder / _GRAPH)
         self._tokenizer = Tokenizer.from_file(str(folder / _TOKENIZER))
         self._threads = threads
-        self.width: int = self._session.outputs["features"][0]
+
+    @property
+    def width(self) -> int:
+        return self._session.outputs["features"][0]
 
     def tokenize(self, text: str) -> list[int]:
         """As in SigLIP's training: lower case, no punctuation, cut or padded with end tokens."""
@@ -48,9 +51,7 @@ class OnnxTextEncoder:
     def embed(self, texts: Sequence[str]) -> Floats:
         """(texts, width): `pooler_output`, which is not of unit length."""
         inputs = [np.array(self.tokenize(text), np.int64) for text in texts]
-        rows = side_by_side(
-            lambda ids: self._session(tokens=ids)["features"], inputs, self._threads
-        )
+        rows = thread_map(lambda ids: self._session(tokens=ids)["features"], inputs, self._threads)
         return np.array(rows, np.float32).reshape(len(texts), self.width)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from cliptell.config import EncoderConfig
-from cliptell.cpu import side_by_side
+from cliptell.cpu import thread_map
 from cliptell.errors import UsageError
 from cliptell.onnx.balance import in_int8
 from cliptell.onnx.graph import Graph, Value
@@ -38,7 +38,7 @@ class OnnxFrameEncoder:
 
     def embed_frames(self, frames: Pixels) -> Floats:
         """(n, size, size, 3) RGB to (n, width). Each row depends on its own frame alone."""
-        rows = side_by_side(lambda f: self._session(pixels=f)["features"], frames, self._threads)
+        rows = thread_map(lambda f: self._session(pixels=f)["features"], frames, self._threads)
         return np.array(rows, np.float32).reshape(len(frames), self.width)
 
 

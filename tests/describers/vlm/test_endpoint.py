@@ -118,11 +118,13 @@ def test_the_url_may_be_given_in_any_usual_way(server, given, path):
     [
         (busy("7"), 7),
         (busy("Wed, 21 Oct 2015 07:28:00 GMT"), 0),
-        (busy("soon"), 1),
+        (busy("soon"), 10),
+        (busy("nan"), 10),
+        (fails(429, **{"Retry-After-Ms": "1500", "Retry-After": "9"}), 2),
+        ((429, [{"error": {"details": [{"retryDelay": "37.2s"}]}}], {}), 38),
         (fails(503), 1),
         (says(""), 1),
         (says(None), 1),
-        (says("", "length"), 0),
         ((200, {"choices": []}, {}), 1),
         ((200, b"<html>", {}), 1),
         (HANG_UP, 1),
@@ -138,6 +140,11 @@ def test_retries_are_bounded_and_fail_one_clip_only(server, waits):
     first, second = load_vlm(server.options).describe([make_clip(), make_clip()])
     assert first.error.endswith("sent an empty reply (tried 4 times)")
     assert (second.text, waits) == ("A cat.", [1, 2, 4])
+
+
+def test_a_quota_by_the_minute_is_waited_out_though_the_server_names_no_wait(server, waits):
+    assert describe(server, *[fails(429)] * 3, says("A dog.")).text == "A dog."
+    assert sum(waits) > 60
 
 
 @pytest.mark.parametrize("slowness", [STALL, DRIP])
@@ -163,7 +170,7 @@ def test_what_a_retry_cannot_mend_is_not_retried(server, step, message):
 @pytest.mark.parametrize(
     ("step", "message"),
     [
-        (fails(401), "check the key"),
+        (fails(401), "check the key in CLIPTELL_ENDPOINT_KEY"),
         (fails(404), "the model's name, seer"),
         (busy("3600"), "a wait of 3600 s"),
         (fails(307, Location="/elsewhere"), "redirects are not followed"),
@@ -203,6 +210,29 @@ def test_reasoning_that_the_limit_cut_is_never_a_caption(server):
     said = describe(server, musing)
     assert not said.text
     assert "spent its tokens" in said.error
+
+
+@pytest.mark.parametrize("cut", [says("", "length"), says("A do", "length")])
+def test_a_model_that_hides_its_thoughts_gets_room_for_them(server, cut):
+    server.script[:] = [cut, says("A dog.")]
+    assert [one.text for one in load_vlm(server.options).describe([make_clip()] * 2)] == [
+        "A dog."
+    ] * 2
+    assert [body["max_tokens"] for *_, body in server.requests] == [256, 8192, 8192]
+
+
+def test_a_wordy_model_keeps_the_usual_limit_and_loses_its_markup(server):
+    essay = "## Summary\n\n" + "- A **dog** runs.\n" * 500
+    cut = says(essay[: 12 + 18 * 40 + 8], "length")
+    server.script[:] = [cut, says(essay), cut]
+    said = load_vlm(server.options).describe([make_clip()] * 2)
+    assert [one.text for one in said] == [" ".join(["A dog runs."] * 40)] * 2
+    assert [body["max_tokens"] for *_, body in server.requests] == [256, 8192, 256]
+
+
+def test_an_essay_after_reasoning_is_no_longer_than_any_other_answer(server):
+    said = describe(server, says("", "length"), says("Hm.</think>" + "A dog runs. " * 500))
+    assert said.text == " ".join(["A dog runs."] * 100)
 
 
 def test_an_answer_cut_after_its_reasoning_keeps_its_whole_sentences(server):
@@ -256,6 +286,22 @@ def test_the_key_is_never_shown_even_if_the_server_repeats_it(server, caplog):
     assert "[key]" in said.error
     assert "[key]" in caplog.text
     assert KEY[:8] not in said.error + caplog.text
+
+
+def test_a_key_in_the_query_is_never_shown(server):
+    said = describe(
+        server, fails(400, "bad s3cret-s3cret"), endpoint=f"{server.url}?key=s3cret-s3cret"
+    )
+    assert "s3cret" not in said.error
+
+
+def test_the_key_that_guards_cliptells_own_server_is_never_sent(server, monkeypatch):
+    monkeypatch.delenv(chat.KEY_VARIABLE)
+    monkeypatch.setenv("CLIPTELL_API_KEY", KEY)
+    with pytest.raises(CliptellError, match="put its key in CLIPTELL_ENDPOINT_KEY"):
+        describe(server, fails(401))
+    ((path, headers, body),) = server.requests
+    assert KEY not in f"{path} {headers} {body}"
 
 
 def test_openais_key_is_for_openai_only(server, monkeypatch):

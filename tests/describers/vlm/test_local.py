@@ -113,7 +113,7 @@ DAMAGE = {
     "is a 'gpt2' model": lambda f: edit_config(f, model_type="gpt2"),
     "is missing": drop_a_tensor,
     "cannot be loaded": lambda f: (f / "model.safetensors").write_bytes(b"\x10\0\0\0\0\0\0\0{"),
-    "has no config.json": lambda f: (f / "config.json").unlink(),
+    "config.json: no such file": lambda f: (f / "config.json").unlink(),
 }
 
 

@@ -1,34 +1,37 @@
 """A client for OpenAI-compatible chat completions that waits, retries and keeps its key private."""
 
 import ipaddress
-import json
 import logging
 import os
 import re
 import time
-from dataclasses import dataclass
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
-from typing import Any, NoReturn
+from contextlib import suppress
+from typing import Any
 
 import httpx2
+import tenacity
 
 from cliptell.describers.vlm.question import MAX_NEW_TOKENS, tidied
+from cliptell.describers.vlm.replies import Reply, complaint_in, read_reply, requested_wait
 from cliptell.errors import CliptellError, UsageError
 from cliptell.version import __version__
 
 logger = logging.getLogger(__name__)
 
-KEY_VARIABLE = "CLIPTELL_API_KEY"
+KEY_VARIABLE = "CLIPTELL_ENDPOINT_KEY"
 TIMEOUT_VARIABLE = "CLIPTELL_ENDPOINT_TIMEOUT"
 MAX_REPLY_BYTES = 2**20
-
 MAX_REASONING_TOKENS = 8192
-"""The limit for a second try at a reply that the usual one cut short."""
+"""The limit for a model that thinks before it answers."""
 
+_ATTEMPTS = 4
+_BACKOFF = tenacity.wait_exponential()
+_QUOTA_BACKOFF = tenacity.wait_exponential(10)  # outlasts a quota that is counted by the minute
+_LONGEST_WAIT = 120
 _PASSING = frozenset({408, 409, 425, 429})
 _SAME_FAILURES = 3  # in a row, after which no other file is expected to do better
 _CAPS = ("max_tokens", "max_completion_tokens")
+_SECRET = re.compile("key|token|sig|code|auth", re.IGNORECASE)
 _TOO_MUCH = re.compile(
     r"(at most(?! 0)|up to|more than|too many|only|maximum|limit|multiple|single)\b.{0,40}\bimage"
     r"|context (size|length|window)|too (long|large)",
@@ -36,15 +39,7 @@ _TOO_MUCH = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Patience:
-    """How long one request may take, and how often it is tried. Times are seconds."""
-
-    timeout: float = 120.0
-    attempts: int = 4
-    first_wait: float = 1.0
-    """Doubled after each failure, unless the server says how long to wait."""
-    longest_wait: float = 60.0
+Content = list[dict[str, Any]]
 
 
 class NoAnswerError(Exception):
@@ -56,9 +51,9 @@ class _DeclinedError(NoAnswerError):
 
 
 class _PassingError(Exception):
-    """Worth another attempt, after `wait` seconds where the server has said so."""
+    """Worth another attempt, after this `wait`."""
 
-    def __init__(self, cause: str, wait: float | None = None) -> None:
+    def __init__(self, cause: str, wait: tenacity.wait.wait_base = _BACKOFF) -> None:
         super().__init__(cause)
         self.wait = wait
 
@@ -68,29 +63,31 @@ class _UnreachableError(_PassingError):
 
 
 class ChatClient:
-    def __init__(self, endpoint: str, model: str, patience: Patience) -> None:
+    def __init__(self, endpoint: str, model: str) -> None:
         self._url = _completions_url(endpoint)
         self.address = str(self._url.copy_with(query=None))
         """Safe to show: a query may hold a key."""
         self._key = api_key(self._url.host)
-        self._patience = patience
+        self._timeout = _timeout()
         self._settings: dict[str, Any] = {
             "model": model,
             "temperature": 0,
             "max_tokens": MAX_NEW_TOKENS,
         }
+        self._reasons: bool | None = None  # unknown until the limit has cut a reply
         self._last_failure = "", 0  # and how many requests in a row have met it
         self._is_local = _is_loopback(self._url.host)
         if self._key and self._url.scheme == "http" and not self._is_local:
             logger.warning("%s is not https, so the key travels unencrypted", self.address)
 
-    def ask(self, content: list[dict[str, Any]]) -> str:
+    def ask(self, content: Content) -> str:
         """The answer to one message.
 
         Raises `NoAnswerError`, or `CliptellError` where every other message would fail too.
         """
         try:
-            answer = self._ask_patiently(content)
+            with self._connection() as client:
+                answer = self._redacted(self._answer(client, content))
         except NoAnswerError as error:
             # Servers number their requests, and count each one's tokens.
             gist = re.sub(r"\w*\d\w*", "", str(error))
@@ -104,31 +101,44 @@ class ChatClient:
         self._last_failure = "", 0
         return answer
 
-    def _ask_patiently(self, content: list[dict[str, Any]]) -> str:
-        attempts = self._patience.attempts
-        attempt = 1
-        with self._connection() as client:
-            while True:
-                try:
-                    return self._attempt(client, content)
-                except _PassingError as error:
-                    if attempt < attempts:
-                        self._wait(error, attempt)
-                        attempt += 1
-                        continue
-                    down = isinstance(error, _UnreachableError)
-                    message = f"{self.address}: {error} (tried {attempts} times)"
-                    raise (CliptellError if down else NoAnswerError)(message) from None
+    def _answer(self, client: httpx2.Client, content: Content) -> str:
+        """A cut reply may be thoughts or a wordy answer. Letting it finish, once, tells which."""
+        reply = self._reply(client, content, roomy=bool(self._reasons))
+        if reply.is_answer or (self._reasons is False and reply.fills_limit):
+            return reply.text
+        if not self._reasons and (whole := self._reply(client, content, roomy=True)).is_answer:
+            self._reasons = whole.shows_thoughts or not reply.fills_limit
+            return (whole if self._reasons else reply).text
+        raise NoAnswerError(f"{self.address}: spent its tokens before it finished an answer")
+
+    def _reply(self, client: httpx2.Client, content: Content, *, roomy: bool) -> Reply:
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(_PassingError),
+            stop=tenacity.stop_after_attempt(_ATTEMPTS),
+            wait=lambda state: _failure(state).wait(state),
+            before_sleep=self._announce_wait,
+            reraise=True,
+        )
+        try:
+            return retrying(self._attempt, client, content, roomy)
+        except _PassingError as error:
+            kind = CliptellError if isinstance(error, _UnreachableError) else NoAnswerError
+            raise kind(f"{self.address}: {error} (tried {_ATTEMPTS} times)") from None
+
+    def _announce_wait(self, state: tenacity.RetryCallState) -> None:
+        cause, wait = f"{self.address}: {_failure(state)}", state.upcoming_sleep
+        if wait > _LONGEST_WAIT:
+            raise CliptellError(f"{cause}, and asks for a wait of {wait:.0f} s; try again later")
+        logger.info("%s; trying again in %.0f s", cause, wait)
 
     def _connection(self) -> httpx2.Client:
         headers = {"User-Agent": f"cliptell/{__version__}"}
         if self._key:
             headers["Authorization"] = f"Bearer {self._key}"
-        timeout = self._patience.timeout
         try:
             return httpx2.Client(
                 headers=headers,
-                timeout=httpx2.Timeout(timeout, connect=min(timeout, 10)),
+                timeout=httpx2.Timeout(self._timeout, connect=min(self._timeout, 10)),
                 follow_redirects=False,  # the frames and the key go only where the user said
                 trust_env=not self._is_local,  # a proxy cannot reach this machine's own ports
             )
@@ -142,34 +152,28 @@ class ChatClient:
                 "that begins with http://, https:// or socks5://"
             ) from None
 
-    def _wait(self, error: _PassingError, attempt: int) -> None:
-        wait = self._patience.first_wait * 2 ** (attempt - 1) if error.wait is None else error.wait
-        if wait > self._patience.longest_wait:
-            raise CliptellError(
-                f"{self.address}: {error}, and asks for a wait of {wait:.0f} s; try again later"
-            ) from None
-        logger.info("%s: %s; trying again in %.0f s", self.address, error, wait)
-        time.sleep(wait)
-
-    def _attempt(self, client: httpx2.Client, content: list[dict[str, Any]]) -> str:
-        response, body = self._post(client, content)
-        status = response.status_code
+    def _attempt(self, client: httpx2.Client, content: Content, roomy: bool) -> Reply:
+        request = self._settings | {"messages": [{"role": "user", "content": content}]}
+        request |= {cap: MAX_REASONING_TOKENS for cap in _CAPS if roomy and cap in request}
+        response, body = self._post(client, request)
         if response.is_success:
-            return self._answer(body)
-        complaint = _complaint(body)
+            return self._read(body)
+        status, complaint = response.status_code, complaint_in(body)
         cause = f"answered {status}{self._quoted(complaint)}"
         if status == 429 and b"insufficient_quota" in body:  # no wait refills it
             raise CliptellError(f"{self.address}: {cause}")
         if status == 400 and self._give_way(complaint):
-            return self._attempt(client, content)
+            return self._attempt(client, content, roomy)
         if status == 413 or (status != 429 and _TOO_MUCH.search(complaint)):
             raise NoAnswerError(f"{self.address}: {cause}; try fewer frames, such as --frames 1")
         if status in _PASSING or status >= 500:
-            raise _PassingError(cause, _retry_after(response.headers.get("Retry-After")))
+            if (seconds := requested_wait(response.headers, body)) is not None:
+                raise _PassingError(cause, tenacity.wait_fixed(seconds))
+            raise _PassingError(cause, _QUOTA_BACKOFF if status == 429 else _BACKOFF)
         if 300 <= status < 400:
             advice = "redirects are not followed, so give the final URL"
         elif status in (401, 402, 403) or "API key" in complaint:
-            advice = "check the key" if self._key else f"put a key in {KEY_VARIABLE}"
+            advice = f"{'check the' if self._key else 'put its'} key in {KEY_VARIABLE}"
         elif status in (404, 405):
             advice = f"check the URL and the model's name, {self._settings['model']}"
         else:
@@ -177,11 +181,10 @@ class ChatClient:
         raise CliptellError(f"{self.address}: {cause}; {advice}")
 
     def _post(
-        self, client: httpx2.Client, content: list[dict[str, Any]]
+        self, client: httpx2.Client, request: dict[str, Any]
     ) -> tuple[httpx2.Response, bytes]:
-        request = {**self._settings, "messages": [{"role": "user", "content": content}]}
-        too_slow = _PassingError(f"gave no answer within {self._patience.timeout:g} s")
-        deadline = time.monotonic() + self._patience.timeout
+        too_slow = _PassingError(f"gave no answer within {self._timeout:g} s")
+        deadline = time.monotonic() + self._timeout
         body = bytearray()
         try:
             with client.stream("POST", self._url, json=request) as response:
@@ -200,38 +203,15 @@ class ChatClient:
             raise _PassingError(f"broke off its answer{self._quoted(str(error))}") from None
         return response, bytes(body)
 
-    def _answer(self, body: bytes) -> str:
-        try:
-            choice = json.loads(body)["choices"][0]
-            message, reason = choice["message"], choice.get("finish_reason")
-            content = message.get("content") or ""
-            if not isinstance(content, str):
-                content = " ".join(part["text"] for part in content if part["type"] == "text")
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-            cause = f"sent no chat completion{self._quoted(_complaint(body))}"
-            raise _PassingError(cause) from None
-        # A template may put the opening tag in the prompt, so thoughts that the limit has cut
-        # look just like an answer. Only a closing tag, or a field of their own, sets them apart.
-        thoughts_ended = "</think>" in content or any(
-            message.get(field) for field in ("reasoning", "reasoning_content")
-        )
-        text = tidied(self._redacted(content), cut_short=reason == "length")
-        if text and (reason != "length" or thoughts_ended):
-            return text
-        if message.get("refusal") or reason == "content_filter":
-            refusal = self._quoted(str(message.get("refusal") or ""))
+    def _read(self, body: bytes) -> Reply:
+        if (reply := read_reply(body)) is None:
+            raise _PassingError(f"sent no chat completion{self._quoted(complaint_in(body))}")
+        if reply.refusal is not None and not reply.text:
+            refusal = self._quoted(reply.refusal)
             raise _DeclinedError(f"{self.address}: the model declined to answer{refusal}")
-        if reason == "length":
-            self._raise_cap()
-        raise _PassingError("sent an empty reply")
-
-    def _raise_cap(self) -> NoReturn:
-        """Allow a reply that was cut short many more tokens, once."""
-        cap = next((name for name in _CAPS if name in self._settings), None)
-        if cap is None or self._settings[cap] >= MAX_REASONING_TOKENS:
-            raise NoAnswerError(f"{self.address}: spent its tokens before it finished an answer")
-        self._settings[cap] = MAX_REASONING_TOKENS
-        raise _PassingError("spent its tokens before it finished an answer", wait=0)
+        if not reply.text and not reply.is_cut:
+            raise _PassingError("sent an empty reply")
+        return reply
 
     def _give_way(self, complaint: str) -> bool:
         """Rename or drop a setting that `complaint` names, as reasoning models demand."""
@@ -249,7 +229,14 @@ class ChatClient:
 
     def _redacted(self, text: str) -> str:
         # Local servers take a short stand-in such as "none", which is also a word in captions.
-        return text.replace(self._key, "[key]") if len(self._key) >= 6 else text
+        in_query = [value for name, value in self._url.params.items() if _SECRET.search(name)]
+        for secret in (self._key, *in_query):
+            text = text.replace(secret, "[key]") if len(secret) >= 6 else text
+        return text
+
+
+def _failure(state: tenacity.RetryCallState) -> Any:
+    return state.outcome and state.outcome.exception()
 
 
 def api_key(host: str) -> str:
@@ -263,15 +250,11 @@ def api_key(host: str) -> str:
     return key
 
 
-def patience_from_environment() -> Patience:
-    text = os.environ.get(TIMEOUT_VARIABLE, "").strip()
-    if not text:
-        return Patience()
-    try:
+def _timeout() -> float:
+    text = os.environ.get(TIMEOUT_VARIABLE, "").strip() or "120"
+    with suppress(ValueError):
         if 0 < float(text) <= 86_400:
-            return Patience(timeout=float(text))
-    except ValueError:
-        pass
+            return float(text)
     raise UsageError(f"{TIMEOUT_VARIABLE} must be a number of seconds, not {text!r}")
 
 
@@ -294,31 +277,3 @@ def _is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
-
-
-def _complaint(body: bytes) -> str:
-    """The message of an error, in any of the shapes that servers give it."""
-    try:
-        said = json.loads(body)
-    except (ValueError, RecursionError):
-        text = body.decode(errors="replace")
-        return "a web page" if text.lstrip().startswith("<") else text
-    for key in ("error", "detail", "message"):
-        if isinstance(said, list) and said:  # as from Gemini
-            said = said[0]
-        if isinstance(said, dict) and key in said:
-            said = said[key]
-    return said if isinstance(said, str) else json.dumps(said) if said else ""
-
-
-def _retry_after(header: str | None) -> float | None:
-    """Seconds to wait, from a number or a date."""
-    if header is None:
-        return None
-    try:
-        return max(0.0, float(header))
-    except ValueError:
-        try:
-            return max(0.0, (parsedate_to_datetime(header) - datetime.now(UTC)).total_seconds())
-        except (ValueError, TypeError, OverflowError):
-            return None

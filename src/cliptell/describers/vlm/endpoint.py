@@ -10,12 +10,7 @@ from PIL import Image
 from cliptell.describers.options import ModelOptions
 from cliptell.describers.protocols import Description
 from cliptell.describers.vlm import question
-from cliptell.describers.vlm.chat import (
-    ChatClient,
-    NoAnswerError,
-    Patience,
-    patience_from_environment,
-)
+from cliptell.describers.vlm.chat import ChatClient, NoAnswerError
 from cliptell.errors import UsageError
 from cliptell.video.clip import Clip
 
@@ -24,7 +19,7 @@ class EndpointDescriber:
     embedding_space = None
     batch = 1
 
-    def __init__(self, options: ModelOptions, patience: Patience | None = None) -> None:
+    def __init__(self, options: ModelOptions) -> None:
         if options.model == ModelOptions.model:
             raise UsageError("an endpoint needs --model with the name that the server knows")
         if options.beam not in (None, 1):
@@ -32,9 +27,7 @@ class EndpointDescriber:
         self.name = options.model
         self.sampling = question.sampling_for(options, question.DEFAULT_SAMPLING)
         self._prompt = question.prompt_for(options)
-        self._chat = ChatClient(
-            options.endpoint or "", options.model, patience or patience_from_environment()
-        )
+        self._chat = ChatClient(options.endpoint or "", options.model)
         self.fingerprint = question.fingerprint_of(
             self._chat.address, self.name, self.sampling, self._prompt
         )

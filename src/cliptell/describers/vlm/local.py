@@ -1,9 +1,7 @@
 """A transformers vision-language model, run in this process."""
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +13,8 @@ from cliptell.cpu import available_cores
 from cliptell.describers.options import ModelOptions
 from cliptell.describers.protocols import Description
 from cliptell.describers.vlm import files, question
-from cliptell.errors import CliptellError, InputError, UsageError, first_line
-from cliptell.models.pretrained import load_whole, quiet
+from cliptell.errors import InputError, UsageError, first_line
+from cliptell.models.pretrained import load_model, loading, quiet
 from cliptell.models.runtime import choose_device
 from cliptell.video.clip import Clip
 
@@ -36,12 +34,15 @@ class LocalDescriber:
         _check_kind(options.model)
         folder = files.model_folder(options.model)
         torch.set_num_threads(options.threads or available_cores())
-        with _loading(options.model):
-            config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        # Most CPUs only emulate half precision, far more slowly than they run float32.
+        dtype = torch.float32 if self._device.type == "cpu" else "auto"
+        with loading(options.model):
             self._inputs = _ImageInputs(folder)
             _check_prompt(self._prompt, self._inputs.tokenizer)
-            self._model = _load_weights(options.model, folder, self._device)
-        self._context = getattr(config.get_text_config(), "max_position_embeddings", math.inf)
+            kind = transformers.AutoModelForImageTextToText
+            self._model = load_model(kind, options.model, None, dtype=dtype).to(self._device)
+        text = self._model.config.get_text_config()
+        self._context = getattr(text, "max_position_embeddings", math.inf)
         self.sampling = question.sampling_for(options, question.DEFAULT_SAMPLING)
         self.fingerprint = question.fingerprint_of(
             files.identity(folder), self.sampling, self._prompt, self._beam, max_tokens
@@ -134,26 +135,6 @@ def _check_prompt(prompt: str, tokenizer: Any) -> None:
     for token in tokenizer.added_tokens_decoder.values():
         if token.special and token.content in prompt:
             raise UsageError(f"leave {token.content} out of the prompt: it is a token of the model")
-
-
-def _load_weights(name: str, folder: Path, device: torch.device) -> Any:
-    read = partial(transformers.AutoModelForImageTextToText.from_pretrained, folder)
-    # Most CPUs only emulate half precision, far more slowly than they run float32.
-    dtype = torch.float32 if device.type == "cpu" else "auto"
-    return load_whole(name, read, dtype=dtype, trust_remote_code=False).to(device)
-
-
-@contextmanager
-def _loading(model: str) -> Iterator[None]:
-    try:
-        with quiet():
-            yield
-    except CliptellError:
-        raise
-    except Exception as error:  # each model's code and each damaged file fails in its own way
-        if "torchvision" in str(error).lower():
-            raise InputError(model, "its processor needs torchvision; install it") from error
-        raise InputError(model, f"cannot be loaded: {first_line(error)}") from error
 
 
 def _failure(cause: str) -> Description:

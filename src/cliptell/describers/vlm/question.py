@@ -21,6 +21,8 @@ Frame = tuple[float, Image.Image]
 """Seconds from the clip's start, and the picture."""
 
 _THOUGHTS = re.compile(r"\A.*</think>|<think>.*", re.DOTALL)
+_MARKDOWN = re.compile(r"^ *(#+ .*\n(?=\s*\S)|#+ |[-*+] |[-*_]{3,} *$)|\*\*|`", re.MULTILINE)
+"""Headings, bullets, rules, bold and code marks."""
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _WHOLE_SENTENCES = re.compile(r".*[^\W\d][\"')]?[.!?][\"')]?(?= |$)")
 
@@ -60,8 +62,8 @@ def introduction(frames: list[Frame]) -> str:
 
 
 def tidied(answer: str, *, cut_short: bool) -> str:
-    """One line, without a reasoning model's thoughts or a sentence that the length limit broke."""
-    text = " ".join(_UNPRINTABLE.sub(" ", _THOUGHTS.sub("", answer)).split())
+    """One plain line, without a model's thoughts or a sentence that the length limit broke."""
+    text = " ".join(_UNPRINTABLE.sub(" ", _MARKDOWN.sub("", _THOUGHTS.sub("", answer))).split())
     whole = _WHOLE_SENTENCES.match(text) if cut_short else None
     return whole[0] if whole else text
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from cliptell.cpu import side_by_side
+from cliptell.cpu import thread_map
 from cliptell.describers.options import ModelOptions
 from cliptell.describers.prior import Prior
 from cliptell.describers.protocols import Description
@@ -51,7 +51,7 @@ class SmolVlmDescriber:
             tile = frame[1].resize((prior.see.size,) * 2, Image.Resampling.LANCZOS)
             return frame[0], prior.see(np.asarray(tile))
 
-        seen = side_by_side(see, frames, 1 if self._options.wants_torch else self._options.threads)
+        seen = thread_map(see, frames, 1 if self._options.wants_torch else self._options.threads)
         prompt = prior.prompt(*as_video(seen, clip.end - clip.start), self._prompt)
         return prior.reply(prompt, self._max_tokens, self._options.beam or 1)
 

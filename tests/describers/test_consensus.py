@@ -1,0 +1,83 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from cliptell.describers import consensus as module
+from cliptell.describers.consensus import Consensus, Scene
+from cliptell.describers.loading import load_trained
+from cliptell.describers.options import ModelOptions
+from tests.describers.test_steered import SENTENCES, describer_and_clips
+from tests.tiny import no_curves, own_cache  # noqa: F401
+
+
+def consensus_and_scenes(threads=1, **changes):
+    describer, clips = describer_and_clips()
+    bundle = load_trained(describer.name)
+    profile = bundle.config.best.model_copy(update={"views": 2, "unsteered": True} | changes)
+    scenes = [
+        describer.scene(clip, said.embeddings)
+        for clip, said in zip(clips[:3], describer.describe(clips[:3]), strict=True)
+    ]
+    return Consensus(bundle, ModelOptions(threads=threads), profile), scenes
+
+
+@pytest.mark.parametrize(("enough", "looks"), [(-np.inf, 1), (np.inf, 2)])
+def test_it_looks_again_only_in_doubt(monkeypatch, enough, looks):
+    monkeypatch.setattr(module, "_ENOUGH", enough)
+    consensus, scenes = consensus_and_scenes()
+    doubtful, special = consensus.judge([scenes[0], replace(scenes[1], needs_all=True)])
+    assert (len(doubtful.looks), len(special.looks)) == (looks, 2)
+
+
+@pytest.mark.parametrize("enough", [-np.inf, np.inf])
+def test_spare_cores_change_no_verdict(monkeypatch, enough):
+    monkeypatch.setattr(module, "_ENOUGH", enough)
+    (one, scenes), (many, _) = consensus_and_scenes(), consensus_and_scenes(threads=8)
+    for ours, theirs in zip(many.judge(scenes), (one.judge([s])[0] for s in scenes), strict=True):
+        assert [c.text for c in ours.candidates] == [c.text for c in theirs.candidates]
+        assert ours.candidates[0].log_probability == pytest.approx(
+            theirs.candidates[0].log_probability, abs=1e-3
+        )
+
+
+def test_every_view_reads_every_sentence():
+    consensus, scenes = consensus_and_scenes()
+    views = [scenes[0].views[0], scenes[1].views[0]]
+
+    def likelihoods(views):
+        (verdict,) = consensus.judge([Scene(scenes[0].features, views, needs_all=True)])
+        return verdict, {each.tokens: each.log_probability for each in verdict.candidates}
+
+    (alone, first), (_, second), (both, joint) = map(likelihoods, (views[:1], views[1:], views))
+    assert alone.candidates[0].text == SENTENCES[0] and len(first) == 2
+    assert joint.keys() == first.keys() | second.keys()
+    for tokens, likelihood in first.items():
+        other = both.looks[1].log_probabilities[tokens]
+        assert joint[tokens] == pytest.approx((likelihood + other) / 2, abs=1e-3)
+
+
+def test_the_frames_overrule_a_likelier_sentence(monkeypatch):
+    consensus, (scene, *_) = consensus_and_scenes(views=1, specificity=1e6)
+    seen = module.unit(scene.features[0])
+    monkeypatch.setattr(consensus, "embed", lambda text: -seen if text in SENTENCES else seen)
+    unsteered, steered = consensus.judge([scene])[0].candidates
+    assert steered.text == SENTENCES[0] and steered.log_probability > unsteered.log_probability
+
+
+def test_blur_and_a_rival_that_the_frames_belie_lower_the_confidence():
+    consensus, (scene, *_) = consensus_and_scenes()
+    gist = module.unit(module.unit(scene.features).mean(axis=0) - consensus.centre) / 10
+    best = replace(consensus.judge([scene])[0].candidates[0], embedding=gist)
+    sure = consensus.confidence(scene, best, [best])
+    assert consensus.confidence(replace(scene, sharpness=0.1), best, [best]) < sure
+    assert consensus.confidence(scene, best, [best, replace(best, embedding=-gist)]) < sure
+
+
+def test_states_that_share_a_beginning_are_as_if_read_alone():
+    consensus, (scene, *_) = consensus_and_scenes()
+    prior, answers = consensus.prior, [(9, 8, 7, 6), (9, 8), (5,), (9, 8, 4, 4, 4), (9, 3, 3)]
+    prompt = prior.prompt(prior.see(scene.views[0]), "What?")
+    for answer, states in zip(answers, prior.states(prior.read(prompt, 5), answers), strict=True):
+        (alone,) = prior.states(prior.read(prompt, 5), [answer])
+        np.testing.assert_allclose(states, alone, atol=0.05)
