@@ -107,7 +107,7 @@ def teach(files: Sequence[Path], kept: Path) -> dict[str, tuple[str, ...]]:
     taught = dict(map(json.loads, kept.read_text().splitlines()))
     if missing := [file for file in files if file.stem not in taught]:
         with Captioner.from_pretrained("d2-vl") as teacher, kept.open("a") as stream:
-            for result in teacher.caption_many(missing, candidates=3):
+            for result in teacher.caption_many(missing, timeline=False, candidates=3):
                 name, said = Path(result.file).stem, result.segments[0].candidates
                 taught[name] = said
                 print(json.dumps([name, said]), file=stream, flush=True)

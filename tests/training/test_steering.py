@@ -32,13 +32,15 @@ def test_a_fine_tune_learns_new_words_and_says_so(tmp_path):
 def test_a_resumed_run_needs_the_prior_no_more_and_gives_the_same_model(tmp_path, monkeypatch):
     annotations = tiny.annotate(tmp_path / "my.jsonl", splits=["train"] * 7 + ["val"])
     command = ["train", annotations, "--videos", tiny.videos(), "--out", out := tmp_path / "model"]
-    command += ["--preset", "d2-vl", *tiny_prior.flags()]
+    settings = {"train.schedule": "constant", "train.min_epoch_steps": 3, "d2.dropout": 0.2}
+    command += ["--preset", "d2-vl", *tiny_prior.flags(settings)]
     tiny.cliptell(*command)
-    digest = load_trained(str(out)).digest
     assert "add --resume" in tiny.cliptell(*command, status=2).error
     monkeypatch.delattr(Prior, "states")
-    tiny.cliptell(*command, "--resume")
-    assert load_trained(str(out)).digest == digest
+    resumed = tiny.cliptell(*command, "--resume", "--epochs=2").err
+    assert "resuming from step 3" in resumed and "epoch 1:" not in resumed
+    tiny.cliptell(*command, "--epochs=2", "--out", unbroken := tmp_path / "unbroken")
+    assert load_trained(str(out)).digest == load_trained(str(unbroken)).digest
 
 
 def test_it_spares_the_run_of_another_model(tmp_path):

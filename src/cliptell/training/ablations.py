@@ -22,7 +22,7 @@ from cliptell.storage.features import FeatureFile, Features, pick_frames
 from cliptell.storage.model_folder import CONFIG, Bundle, load_bundle, write_bundle
 from cliptell.training import Track
 from cliptell.training.checkpoint import load_checkpoint
-from cliptell.training.footage import frame_counts, from_extraction
+from cliptell.training.footage import Extractor, frame_counts, from_extraction
 from cliptell.training.loop import CHECKPOINT
 from cliptell.training.material import Inputs
 from cliptell.training.presets import ablation
@@ -87,7 +87,13 @@ TABLES: dict[str, Sequence[Row]] = {
         Row("ViT", "d2-vit", "SigLIP", 49.2),
         Row("ResNet", "d2-resnet", "SigLIP", 22.6, lighter="d2-resnet-50"),
     ),
+    "encoder": (
+        Row("Frozen", "d2-frozen", None, 54.8, lighter="d2-full"),
+        Row("Trained", "d2-end-to-end", "Frozen", 56.3, lighter="d2-last-blocks"),
+    ),
 }
+_FROM_VIDEOS = ("backbones", "encoder")
+"""The tables that a feature file cannot serve."""
 
 
 @dataclass(frozen=True)
@@ -116,8 +122,8 @@ class Study:
         """Each table, in Markdown."""
         if unknown := [name for name in names if name not in TABLES]:
             raise UsageError(f"unknown table {unknown[0]!r}: choose from {', '.join(TABLES)}")
-        if "backbones" in names and self.inputs.features:
-            raise UsageError("the backbones table extracts its own features: give only --videos")
+        if self.inputs.features and (own := [name for name in names if name in _FROM_VIDEOS]):
+            raise UsageError(f"the {own[0]} table extracts its own features: give only --videos")
         split = read_annotations(self.test).split("test")
         if not split:
             raise InputError(self.test, "has no test split; name the file that has with --test")
@@ -198,7 +204,9 @@ class Study:
         self, clips: Dataset, encoder: EncoderConfig, frames: int, options: ModelOptions
     ) -> dict[str, Features]:
         """They are cached, so rows and seeds that share an encoder encode the test clips once."""
-        footage = from_extraction(clips, self._videos, encoder, frames, options, self.track)
+        footage = from_extraction(
+            clips, self._videos, Extractor(encoder, frames, options), self.track
+        )
         return {clip.id: footage.read(clip, frames, None) for clip in footage.dataset}
 
     @property

@@ -8,6 +8,7 @@ from typing import Any
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
+from torch.optim import Optimizer
 
 from cliptell.errors import InputError
 from cliptell.storage.atomic import replacing
@@ -41,6 +42,19 @@ class Checkpoint:
     """By part: current, best, optimizer and average."""
     scaler: dict[str, Any] | None = None
     """The loss scale of float16 training."""
+
+
+def moments_of(optimizer: Optimizer) -> dict[str, Tensor]:
+    states = optimizer.state_dict()["state"]
+    return {f"{index}.{name}": t for index, state in states.items() for name, t in state.items()}
+
+
+def restore_moments(optimizer: Optimizer, moments: dict[str, Tensor]) -> None:
+    states: dict[int, dict[str, Tensor]] = {}
+    for key, tensor in moments.items():
+        index, name = key.split(".")
+        states.setdefault(int(index), {})[name] = tensor
+    optimizer.load_state_dict(optimizer.state_dict() | {"state": states})
 
 
 def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:

@@ -139,7 +139,8 @@ class Replay:
         self, model: CaptionModel, clips: np.ndarray, frames: int, rng: np.random.Generator
     ) -> tuple[Tensor, Tensor]:
         features = self._clips(self._directions[clips], rng)
-        features = features[:, np.linspace(0, features.shape[1] - 1, frames).round().astype(int)]
+        chosen = np.linspace(0, features.shape[1] - 1, frames).round().astype(int)
+        features = features[:, chosen.tolist()]
         tokens = self._tokens[clips]
         length = int((tokens != PAD).sum(-1).max())
         states = None if self._states is None else self._states[clips, :, : length - 1]
@@ -158,7 +159,7 @@ class Replay:
 
     def _clips(self, directions: Tensor, rng: np.random.Generator) -> Tensor:
         """Real clips, turned to point in `directions` from the mean. Their frames still vary."""
-        donors = self._donors[rng.integers(len(self._donors), size=len(directions))]
+        donors = self._donors[rng.integers(len(self._donors), size=len(directions)).tolist()]
         frames = F.normalize(donors, dim=-1)
         standardise = self._base.standardise
         away = frames.mean(1) - (0 if standardise is None else standardise.centre)

@@ -24,14 +24,14 @@ from cliptell.storage.cache import cache_dir
 from cliptell.storage.features import FeatureFile, Features, pick_frames
 from cliptell.storage.hub import identify
 from cliptell.training import Track
-from cliptell.video.clip import Sampling, Span
+from cliptell.video.clip import Interval, Sampling
 from cliptell.video.pool import Decoders, decoding_task
 from cliptell.video.reader import Video, read_clip
 
 logger = logging.getLogger(__name__)
 
 Read = Callable[[Example, int, np.random.Generator | None], np.ndarray]
-Source = tuple[Path, Span | None]
+Source = tuple[Path, Interval | None]
 
 _RECIPE = 2
 """Raise it with any change to how frames are chosen or prepared."""
@@ -42,8 +42,8 @@ class Footage:
     dataset: Dataset
     """The clips that are present and readable."""
     read: Read
-    """A clip's frames, as features or as pixels: one from each of so many segments, the middle
-    one or with a generator a random one. Nothing is held in memory between calls."""
+    """A clip's frames, as features, activations or pixels: one from each of so many segments, the
+    middle one or with a generator a random one. Nothing is held in memory between calls."""
 
 
 def from_feature_file(dataset: Dataset, file: FeatureFile) -> Footage:
@@ -65,15 +65,10 @@ def from_feature_file(dataset: Dataset, file: FeatureFile) -> Footage:
 
 
 def from_extraction(
-    located: Dataset,
-    folder: Path,
-    encoder: EncoderConfig,
-    frames: int,
-    options: ModelOptions,
-    track: Track,
+    located: Dataset, folder: Path, extractor: "Extractor", track: Track
 ) -> Footage:
     examples = located.examples
-    outcomes = Extractor(encoder, frames, options).extract([(_path(e), e.span) for e in examples])
+    outcomes = extractor.extract([(_path(e), e.span) for e in examples])
     files = {}
     for example, outcome in zip(track(examples, "Extracting features"), outcomes, strict=True):
         if isinstance(outcome, InputError):
@@ -82,7 +77,7 @@ def from_extraction(
             files[example.id] = outcome
     return Footage(
         _readable([example for example in examples if example.id in files], folder),
-        lambda example, frames, rng: pick_frames(read_extracted(files[example.id]), frames, rng),
+        lambda example, frames, rng: read_extracted(files[example.id], frames, rng),
     )
 
 
@@ -124,20 +119,39 @@ def _readable(examples: Sequence[Example], folder: Path) -> Dataset:
 
 
 class Extractor:
-    def __init__(self, encoder: EncoderConfig, frames: int, options: ModelOptions) -> None:
-        self._config, self._options = encoder, options
+    """With `last_blocks`, it stops that many blocks short, and keeps every token of a frame."""
+
+    def __init__(
+        self,
+        encoder: EncoderConfig,
+        frames: int,
+        options: ModelOptions,
+        last_blocks: int | None = None,
+    ) -> None:
+        self._config, self._options, self._last_blocks = encoder, options, last_blocks
         self._sampling = sampling_for(encoder, frames)
         networks = [encoder, *([encoder.motion] if encoder.motion else [])]
         self._key = [
             _RECIPE,
             [(network.name, identify(*network.source)) for network in networks],
             asdict(self._sampling),
-            options.wants_torch,
+            f"before {last_blocks} blocks" if last_blocks else options.wants_torch,
         ]
 
     @cached_property
     def _encoder(self) -> FrameEncoder:
-        return load_frame_encoder(self._config, self._options)
+        if not self._last_blocks:
+            return load_frame_encoder(self._config, self._options)
+        import torch
+
+        from cliptell.models.backbones import LastBlocks
+        from cliptell.models.runtime import choose_device
+
+        device = choose_device(self._options.device)
+        network = LastBlocks(*self._config.source, self._last_blocks).to(device)
+        return FrameEncoder(
+            lambda frames: network.activations(torch.tensor(frames, device=device)).cpu().numpy()
+        )
 
     def extract(self, sources: Sequence[Source]) -> Iterator[Path | InputError]:
         """For each source in turn, the .npy file of its features, or why there is none."""
@@ -166,7 +180,7 @@ class Extractor:
                     np.save(stream, _without_repeats(features, clip.times).astype(np.float16))
                 yield home
 
-    def _home(self, path: Path, span: Span | None) -> Path | InputError:
+    def _home(self, path: Path, span: Interval | None) -> Path | InputError:
         try:
             if not path.is_file():
                 return InputError(path, "not a file" if path.exists() else "no such file")
@@ -177,9 +191,13 @@ class Extractor:
         return cache_dir() / "features" / name[:2] / f"{name[2:32]}.npy"
 
 
-def read_extracted(path: Path) -> Features:
+def read_extracted(
+    path: Path, frames: int | None = None, rng: np.random.Generator | None = None
+) -> Features:
+    """All of a clip's frames, or so many of them. The others are not read."""
     try:
-        return np.load(path, allow_pickle=False).astype(np.float32)
+        stored = np.load(path, mmap_mode="r", allow_pickle=False)
+        return np.array(pick_frames(stored, frames, rng) if frames else stored, np.float32)
     except (OSError, ValueError, EOFError) as error:
         raise InputError(path, "these cached features are damaged; delete the file") from error
 

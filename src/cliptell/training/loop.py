@@ -19,7 +19,7 @@ from accelerate.utils import gather_object
 from cliptell.errors import CliptellError, InputError, Interrupted
 from cliptell.training import Track
 from cliptell.training.batches import Batch, TrainingData, to_tensor
-from cliptell.training.checkpoint import Checkpoint, save_checkpoint
+from cliptell.training.checkpoint import Checkpoint, moments_of, restore_moments, save_checkpoint
 from cliptell.training.journal import Journal
 from cliptell.training.network import MovingAverage, Network
 from cliptell.training.objectives import Objective
@@ -211,11 +211,7 @@ class Loop:
         self._saved_at = time.monotonic()
         if not self._accelerator.is_main_process:
             return
-        moments = {
-            f"{index}.{name}": tensor
-            for index, state in self._adam.state_dict()["state"].items()
-            for name, tensor in state.items()
-        }
+        moments = moments_of(self._adam)
         tensors = {"current": self._network.tensors(), "best": self._best, "optimizer": moments}
         tensors["average"] = self._average.tensors
         scaler = self._accelerator.scaler and self._accelerator.scaler.state_dict()
@@ -241,11 +237,7 @@ class Loop:
         self._network.restore(checkpoint.tensors["current"])
         average = checkpoint.tensors.get("average", {})
         self._average.tensors = {k: t.to(self._accelerator.device) for k, t in average.items()}
-        state: dict[int, dict[str, torch.Tensor]] = {}
-        for key, tensor in checkpoint.tensors.get("optimizer", {}).items():
-            index, name = key.split(".")
-            state.setdefault(int(index), {})[name] = tensor
-        self._adam.load_state_dict(self._adam.state_dict() | {"state": state})
+        restore_moments(self._adam, checkpoint.tensors.get("optimizer", {}))
         if self._accelerator.scaler and checkpoint.scaler:
             self._accelerator.scaler.load_state_dict(checkpoint.scaler)
 

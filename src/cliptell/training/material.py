@@ -128,11 +128,12 @@ def _footage(
     if not encoder.name:
         raise UsageError("this model has no frame encoder, so it needs --features")
     located = locate_videos(dataset, inputs.videos)
-    if recipe.train.end_to_end:
+    if recipe.train.end_to_end and not recipe.train.encoder_blocks:
         return sources.from_pixels(located, inputs.videos, encoder, track), recipe
     frames = recipe.encoder.frames * recipe.data.frames_per_segment
     options = ModelOptions(device=device)
-    return sources.from_extraction(located, inputs.videos, encoder, frames, options, track), recipe
+    extractor = sources.Extractor(encoder, frames, options, recipe.train.encoder_blocks)
+    return sources.from_extraction(located, inputs.videos, extractor, track), recipe
 
 
 def _matched_to(file: FeatureFile, width: int, recipe: Recipe, parent: Bundle | None) -> Recipe:

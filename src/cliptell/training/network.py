@@ -25,7 +25,7 @@ class Network(nn.Module):
         return objective(self.features(frames))
 
     def features(self, frames: Tensor) -> Tensor:
-        """`frames` are (clips, frames, ...): features already, or pixels for the backbone."""
+        """`frames` are (clips, frames, ...): features already, or what the backbone takes."""
         if self.backbone is None:
             return frames
         return self.backbone(frames.flatten(0, 1)).unflatten(0, frames.shape[:2])
@@ -42,7 +42,7 @@ class Network(nn.Module):
         """The live tensors that training may change."""
         tensors = {f"model.{name}": t for name, t in own_tensors(self.model).items()}
         if self.backbone is not None:
-            tensors |= self.backbone.state_dict(prefix="backbone.")
+            tensors |= {f"backbone.{name}": t for name, t in self.backbone.tensors().items()}
         return tensors
 
     def snapshot(self) -> dict[str, Tensor]:

@@ -85,6 +85,7 @@ _LAPTOP: Settings = {
     "scst": {"epochs": 0, "learning_rate": 5e-5, "clips_per_batch": 32},
 }
 
+_BY_CONSENSUS = {"unsteered": True, "specificity": 200}
 _D2_VL: Settings = {
     "architecture": "d2-vl",
     "encoder": {"frames": 6},
@@ -92,8 +93,8 @@ _D2_VL: Settings = {
     "d2": {"width": 192, "heads": 4, "feedforward": 384, "temporal_layers": 1, "dropout": 0.2},
     "prior": {"strength": 0.3, "hint_strength": 2.0},
     "hint_width": 512,
-    "best": {"frames": 4, "beam": 4, "key_merge": 0.1, "guidance": (3.5,), "specificity": 100},
-    "fast": {"frames": 3, "beam": 2, "merge": 8, "key_merge": 0.14, "guidance": (3.5,)},
+    "best": _BY_CONSENSUS | {"frames": 4, "beam": 3, "key_merge": 0.12, "views": 2},
+    "fast": _BY_CONSENSUS | {"frames": 2, "beam": 2, "merge": 8, "key_merge": 0.15},
     "data": {"vary_frames": True, "own_captions": True},
     "forecast": {"epochs": 7, "learning_rate": 5e-4},
     "train": {
@@ -190,6 +191,9 @@ _ABLATIONS: dict[str, Settings] = {
     "d2-full-scst": _d2(True, True, True, {"scst.epochs": 30}),
     "d2-8-frames": _d2(True, True, True, {"encoder.frames": 8}),
     "d2-16-frames": _d2(True, True, True, {"encoder.frames": 16}),
+    "d2-frozen": _d2(True, True, True, {"train.end_to_end": False}),
+    "d2-end-to-end": _d2(True, True, True, {"train.end_to_end": True}),
+    "d2-last-blocks": _d2(True, True, True, {"train.end_to_end": True, "train.encoder_blocks": 2}),
     "d2-vit": _d2(False, False, False, {"encoder.name": "google/vit-base-patch16-224"}),
     "d2-resnet": _d2(False, False, False, {"encoder.name": "microsoft/resnet-152"}),
     "d2-resnet-50": _d2(False, False, False, {"encoder.name": "microsoft/resnet-50"}),
@@ -235,4 +239,6 @@ def fine_tuning(model: ModelConfig) -> Recipe:
     """The recipe that teaches an existing model a little more."""
     changes = _FINE_TUNING_BY_FAMILY.get(model.architecture, _FINE_TUNING)
     recipe = preset(model.architecture).changed(changes)
-    return recipe.model_copy(update=dict(model)).changed({"text.min_count": 1})
+    # The prior's own sentences know none of the user's words, and would crowd those out.
+    own_words = {"text.min_count": 1, "best.unsteered": False, "fast.unsteered": False}
+    return recipe.model_copy(update=dict(model)).changed(own_words)

@@ -5,6 +5,7 @@ import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from typing import Any
 
 import torch
 from accelerate import Accelerator, AutocastKwargs, DistributedDataParallelKwargs
@@ -50,7 +51,7 @@ def in_turn(accelerator: Accelerator) -> Iterator[None]:
     if accelerator.num_processes == 1:
         yield
         return
-    group = distributed.new_group(backend="gloo", timeout=_LONGEST_TURN)
+    group: Any = distributed.new_group(backend="gloo", timeout=_LONGEST_TURN)
 
     def meet(own: CliptellError | None = None) -> None:
         failures: list[CliptellError | None] = [None] * accelerator.num_processes

@@ -91,6 +91,8 @@ class TrainConfig(Stage):
     max_gradient_norm: Rate = 1.0
     end_to_end: bool = False
     """Train the frame encoder too, from the videos themselves."""
+    encoder_blocks: Annotated[int, Field(ge=1)] | None = None
+    """With `end_to_end`, train only so many of its last blocks, from the others' cached output."""
     encoder_rate_share: Rate = 0.1
     """The frame encoder's learning rate, as a share of the stage's."""
     gradient_checkpointing: bool = False
@@ -140,6 +142,8 @@ class Recipe(ModelConfig):
     def _is_trainable(self) -> Self:
         if self.train.end_to_end and (self.encoder.motion or not self.encoder.name):
             raise ValueError("train.end_to_end needs an image encoder, and no motion model")
+        if self.train.encoder_blocks and not self.train.end_to_end:
+            raise ValueError("train.encoder_blocks needs train.end_to_end")
         if not self.train.epochs and not self.scst.epochs:
             raise ValueError("train.epochs and scst.epochs are both 0")
         return self

@@ -29,7 +29,7 @@ _UNRECORDED_RELEASE = "0.1.0"
 def preset_as_begun(preset: Recipe, out: Path) -> Recipe:
     """`preset`, or the settings of the run in `out` if another release began it: presets change."""
     path = out / RUN_FOLDER / CHECKPOINT
-    if preset.uses_prior or not path.exists():  # d2-vl trains afresh
+    if not _has_begun(path):
         return preset
     begun = load_checkpoint(path, tensors=False).identity
     release = begun.get(_RELEASE, _UNRECORDED_RELEASE)
@@ -51,7 +51,7 @@ def starting_point(
         digest.update(ascii([(example.id, example.captions) for example in part]).encode())
     identity: dict[str, Any] = flatten(recipe.model_dump(mode="json"))
     identity |= {_DATA: digest.hexdigest()[:12], PARENT: next(iter(base_ids), None)}
-    if not path.exists():
+    if not _has_begun(path):
         return Checkpoint(Progress(), identity | {_RELEASE: __version__}), recipe
 
     checkpoint = load_checkpoint(path)
@@ -72,3 +72,8 @@ def starting_point(
     if checkpoint.progress.stage > 0:
         logger.info("cross-entropy training is over, so only the self-critical stage carries on")
     return checkpoint, recipe
+
+
+def _has_begun(checkpoint: Path) -> bool:
+    """Until its first epoch ends, a run of `d2-vl` has only marked its folder."""
+    return checkpoint.exists() and _DATA in load_checkpoint(checkpoint, tensors=False).identity

@@ -17,9 +17,9 @@ from cliptell.models.assembly import load_caption_model
 from cliptell.storage.model_folder import Bundle
 from cliptell.text.vocabulary import Vocabulary
 from cliptell.training import Track, quietly
+from cliptell.training.base_model import base_as_begun
 from cliptell.training.fine_tuning import Report, taught_words
 from cliptell.training.forecasting import train_forecaster
-from cliptell.training.former_base import base_as_begun
 from cliptell.training.loop import CHECKPOINT, Loop
 from cliptell.training.material import Inputs, gather
 from cliptell.training.network import Network

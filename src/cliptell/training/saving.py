@@ -13,6 +13,7 @@ from cliptell.errors import CliptellError, InputError, UsageError
 from cliptell.models.assembly import own_tensors
 from cliptell.storage import model_folder
 from cliptell.storage.atomic import replacing
+from cliptell.storage.hub import local_folder
 from cliptell.storage.model_folder import Bundle, Manifest
 from cliptell.training.loop import CHECKPOINT
 from cliptell.training.setup import Material, Setup
@@ -104,6 +105,8 @@ def model_card(
 ) -> str:
     """`scores` are each profile's, on the validation clips."""
     origin = f"fine-tuned from {_code(parent)}" if parent else "trained"
+    # A card is for others, so it names no folder of this machine's.
+    encoder = folder.name if (folder := local_folder(config.encoder.name)) else config.encoder.name
     captions = sum(len(example.captions) for example in material.training)
     learned = f"{len(material.training):,} clips with {captions:,} captions"
     if material.without_video:
@@ -125,7 +128,7 @@ It was {origin} with cliptell {__version__}, and runs with
 ## What it learned from
 
 {learned}, from {", ".join(map(_code, sources))}. It sees video through
-{_code(config.encoder.name) if config.encoder.name else "imported features"}.
+{_code(encoder) if encoder else "imported features"}.
 The terms of that data, and of any model that it started from, apply to it too.
 
 ## Scores on {len(material.validation):,} validation clips

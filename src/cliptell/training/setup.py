@@ -145,9 +145,13 @@ def _new_words(tokeniser: Tokeniser, known: int) -> set[str]:
 
 
 def _backbone(recipe: Recipe, parent: Bundle | None, device: torch.device) -> Any:
-    from cliptell.models.backbones import ImageBackbone
+    from cliptell.models.backbones import ImageBackbone, LastBlocks
 
-    backbone = ImageBackbone(*(parent.encoder if parent else recipe.encoder).source)
+    source, blocks = (
+        (parent.encoder if parent else recipe.encoder).source,
+        recipe.train.encoder_blocks,
+    )
+    backbone = LastBlocks(*source, blocks) if blocks else ImageBackbone(*source)
     if recipe.train.gradient_checkpointing:
         backbone.checkpoint_activations()
     return backbone.to(device)

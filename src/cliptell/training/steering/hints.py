@@ -78,13 +78,6 @@ def tune_hints(
     return words.detach()
 
 
-def word_statistics(examples: Sequence[Example], words: Sequence[str]) -> tuple[Tensor, Tensor]:
-    """`Steering.frequency` and `Steering.rarity`."""
-    bags = _bags(examples, words)
-    frequency = F.normalize(bags.sum(0) + _UNSEEN, p=1, dim=0).log()
-    return frequency, ((len(examples) + 1) / (bags.count_nonzero(0) + 1)).log()
-
-
 def _bags(examples: Sequence[Example], words: Sequence[str]) -> Tensor:
     """Each word's share of each clip's captions."""
     columns = {word: column for column, word in enumerate(words)}

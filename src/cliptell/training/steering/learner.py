@@ -15,6 +15,7 @@ from cliptell.errors import CliptellError
 from cliptell.generation.decoding import Floats
 from cliptell.models.d2_vl import Steering
 from cliptell.training import Track
+from cliptell.training.checkpoint import Checkpoint, moments_of, restore_moments
 from cliptell.training.footage import Footage
 from cliptell.training.loop import learning_rate
 from cliptell.training.recipe import Recipe
@@ -67,9 +68,11 @@ class Learner:
             topics = model.words[self._hinted[:-1]] @ torch.linalg.pinv(model.basis)
             self._topics = F.normalize(topics, dim=-1)
 
-    def epochs(self, targets: Sequence[Target], track: Track) -> Iterator[tuple[int, float]]:
-        """Train. After each epoch, yields the steps so far and the epoch's mean loss."""
-        model, stage, steps = self._model, self._recipe.train, 0
+    def epochs(
+        self, targets: Sequence[Target], checkpoint: Checkpoint, track: Track
+    ) -> Iterator[float]:
+        """Train on from `checkpoint`. After each epoch, updates that and yields the mean loss."""
+        model, stage, steps = self._model, self._recipe.train, checkpoint.progress.steps
         adam = torch.optim.AdamW(
             {
                 "params": parameter,
@@ -78,12 +81,16 @@ class Learner:
             }
             for name, parameter in model.named_parameters()
         )
+        if checkpoint.tensors:
+            model.load_state_dict(checkpoint.tensors["current"])
+            restore_moments(adam, checkpoint.tensors["optimizer"])
         size = min(stage.clips_per_batch, len(targets))
         length = max(len(targets) // size, stage.min_epoch_steps)
-        for epoch in range(stage.epochs):
+        for epoch in range(checkpoint.progress.epoch, stage.epochs):
+            torch.manual_seed(int(np.random.default_rng([stage.seed, epoch, 2]).integers(2**62)))
             rng, losses = np.random.default_rng([stage.seed, epoch]), []
             order = np.resize(rng.permutation(len(targets)), (length, size))
-            if not (left := int(min(length, (stage.max_steps or math.inf) - steps))):
+            if (left := int(min(length, (stage.max_steps or math.inf) - steps))) <= 0:
                 return
             model.train()
             for position in track(range(left), f"Cross-entropy, epoch {epoch + 1}"):
@@ -104,7 +111,9 @@ class Learner:
                     group["lr"] = rate * group["rate_share"]
                 adam.step()
                 steps += 1
-            yield steps, float(np.mean(losses))
+            checkpoint.progress.epoch, checkpoint.progress.steps = epoch + 1, steps
+            checkpoint.tensors = {"current": model.state_dict(), "optimizer": moments_of(adam)}
+            yield float(np.mean(losses))
 
     @torch.no_grad()
     def loss(self, targets: Sequence[Target]) -> float:

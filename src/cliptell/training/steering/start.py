@@ -17,15 +17,10 @@ from cliptell.training.concepts import choose_concepts, embed_words, fit_hints
 from cliptell.training.corpus import word_uses
 from cliptell.training.recipe import Recipe
 from cliptell.training.setup import Material
-from cliptell.training.steering.hints import (
-    hinted_tokens,
-    tune_hints,
-    word_statistics,
-    word_vectors,
-)
+from cliptell.training.steering.hints import hinted_tokens, tune_hints, word_vectors
 from cliptell.training.steering.targets import Target
 
-_BY_TOKEN = ("tokens", "words", "frequency", "rarity")
+_BY_TOKEN = ("tokens", "words")
 
 
 @torch.no_grad()
@@ -36,7 +31,7 @@ def new_steering(
     read, frames = material.footage.read, recipe.encoder.frames
     clips = (torch.from_numpy(read(example, frames, None)) for example in material.training)
     means = torch.stack([F.normalize(clip, dim=-1).mean(0) for clip in clips])
-    words = _concepts(everything := [*material.training, *material.without_video])
+    words = _concepts([*material.training, *material.without_video])
     owners = hinted_tokens(words, prior.encode, prior.decode)
     model = _build(recipe, means.shape[1], sorted({*owners, *_tokens_of(targets)}))
     model.strength = model.hint_strength = 1.0
@@ -49,7 +44,7 @@ def new_steering(
     with torch.enable_grad():
         gists = F.normalize(offsets)
         vectors = tune_hints(model, concepts, material.training, gists, recipe.forecast, track)
-    _fill(model, owners, vectors, *word_statistics(everything, words))
+    _fill(model, owners, vectors)
     return model
 
 
@@ -71,12 +66,7 @@ def inherited_steering(
     if owners := {token: place for token, place in owners.items() if token not in hinted}:
         lengths = model.words.norm(dim=1)
         vectors = word_vectors(model, embed_words(words, recipe.encoder, track, quantised=True))
-        # A few clips cannot tell rare from common, so a new word counts as a typical one.
-        length, frequency, rarity = (
-            each[lengths > 0].median().expand(len(words))
-            for each in (lengths, model.frequency, model.rarity)
-        )
-        _fill(model, owners, vectors * length[:, None], frequency, rarity)
+        _fill(model, owners, vectors * lengths[lengths > 0].median())
     return model
 
 
@@ -94,11 +84,8 @@ def _build(recipe: Recipe, feature_width: int, tokens: list[int]) -> Steering:
     return Steering(recipe, feature_width, torch.tensor(tokens), torch.tensor(head))
 
 
-def _fill(
-    model: Steering, owners: dict[int, int], vectors: Tensor, frequency: Tensor, rarity: Tensor
-) -> None:
-    """Give each token the values of its word."""
+def _fill(model: Steering, owners: dict[int, int], vectors: Tensor) -> None:
+    """Give each token the vector of its word."""
     for column, token in enumerate(model.tokens.tolist()):
         if (word := owners.get(token)) is not None:
             model.words[column] = vectors[word]
-            model.frequency[column], model.rarity[column] = frequency[word], rarity[word]

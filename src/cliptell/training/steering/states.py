@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +12,11 @@ from cliptell.annotations import Example
 from cliptell.config import ModelConfig
 from cliptell.describers.key_frames import typical_frame
 from cliptell.describers.options import ModelOptions
-from cliptell.describers.prior import Prior
-from cliptell.describers.steered import View
+from cliptell.describers.prior import Prior, Reading
 from cliptell.generation.decoding import Floats, Tokens
 from cliptell.storage.atomic import replacing
 from cliptell.storage.cache import cache_dir
+from cliptell.storage.features import Features
 from cliptell.storage.hub import identify
 from cliptell.training.footage import Footage, content_digest, read_extracted
 from cliptell.video.clip import Sampling
@@ -25,11 +26,19 @@ _RECIPE = 1
 """Raise it with any change to what the prior is shown."""
 
 
+@dataclass(frozen=True, eq=False)
+class View:
+    features: Features
+    """(frames, width), of the cheap frames."""
+    key: Floats
+    """The key frame, as the prior's tokens."""
+
+
 class CachedPrior:
-    """It sees key frames as the `fast` profile does. Any number of threads may share one."""
+    """It sees key frames as the `best` profile does. Any number of threads may share one."""
 
     def __init__(self, config: ModelConfig, footage: Footage, options: ModelOptions) -> None:
-        self._config, self._footage, merge = config, footage, config.fast.key_merge
+        self._config, self._footage, merge = config, footage, config.best.key_merge
         self.prior = Prior(config.prior.source, options, merge)
         self.threads = 1 if options.wants_torch else options.threads
         self._key = [_RECIPE, identify(*config.prior.source), merge, options.wants_torch]
@@ -52,7 +61,8 @@ class CachedPrior:
         question = self._config.prior.question
 
         def read() -> Floats:
-            return np.concatenate(self.prior.states(self._prompt(view), captions))
+            reading = self._read(view, max(map(len, captions)))
+            return np.concatenate(self.prior.states(reading, captions))
 
         states = self._cached([_digest(view), question, captions], read)
         return np.split(states, np.cumsum([len(tokens) for tokens in captions])[:-1])
@@ -61,14 +71,15 @@ class CachedPrior:
         config, prior = self._config, self.prior
 
         def write() -> Floats:
-            (pool,) = prior.write([self._prompt(view)], prior.ends_sentence, config.max_tokens)
+            reading = self._read(view, config.max_tokens)
+            (pool,) = prior.write([reading], prior.ends_sentence, config.max_tokens)
             return np.array(pool[0].tokens, np.float32)
 
         key = [_digest(view), config.prior.question, config.max_tokens]
         return tuple(map(int, self._cached(key, write, np.float32)))
 
-    def _prompt(self, view: View) -> Floats:
-        return self.prior.prompt(view.key, self._config.prior.question)
+    def _read(self, view: View, room: int) -> Reading:
+        return self.prior.read(self.prior.prompt(view.key, self._config.prior.question), room)
 
     def _cached(self, key: object, make: Callable[[], Floats], kind: type = np.float16) -> Floats:
         name = hashlib.sha256(json.dumps([self._key, key]).encode()).hexdigest()

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cliptell.annotations import Example
-from cliptell.cpu import side_by_side
+from cliptell.cpu import thread_map
 from cliptell.errors import InputError
 from cliptell.generation.decoding import Tokens
 from cliptell.metrics.wording import claims_sound
@@ -55,7 +55,7 @@ def read_targets(
     chosen, targets = [pairs[index] for index in order[: recipe.data.max_clips]], []
     for first in track(range(0, len(chosen), _AT_ONCE), "Showing the clips to the prior"):
         some = chosen[first : first + _AT_ONCE]
-        targets += side_by_side(lambda pair: read(*pair), some, prior.threads)
+        targets += thread_map(lambda pair: read(*pair), some, prior.threads)
     return [target for target in targets if target]
 
 

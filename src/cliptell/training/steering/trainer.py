@@ -8,8 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from cliptell.annotations import Dataset, locate_videos
+from cliptell.describers.consensus import Consensus, Scene
 from cliptell.describers.options import ModelOptions
-from cliptell.describers.steered import SteeredDescriber
 from cliptell.errors import InputError, UsageError
 from cliptell.metrics import identified
 from cliptell.models.d2_vl import Steering
@@ -19,6 +19,7 @@ from cliptell.storage.model_folder import Bundle, Manifest
 from cliptell.text.sentences import FUNCTION_WORDS, split_words
 from cliptell.text.vocabulary import Vocabulary
 from cliptell.training import Track, quietly
+from cliptell.training.base_model import base_as_begun
 from cliptell.training.checkpoint import Checkpoint, Progress, load_checkpoint, save_checkpoint
 from cliptell.training.corpus import word_uses
 from cliptell.training.fine_tuning import Report, taught_words
@@ -26,6 +27,7 @@ from cliptell.training.journal import Journal
 from cliptell.training.loop import CHECKPOINT
 from cliptell.training.material import Inputs, gather
 from cliptell.training.recipe import Recipe
+from cliptell.training.resuming import starting_point
 from cliptell.training.run import Summary, check_fits
 from cliptell.training.saving import RUN_FOLDER, claimed, install, model_card
 from cliptell.training.setup import Material
@@ -36,9 +38,6 @@ from cliptell.training.steering.targets import Target, read_targets
 from cliptell.training.validation import cider_for
 
 logger = logging.getLogger(__name__)
-
-CALIBRATION: tuple[float, ...] = (0.32, 0.163, 17.8)
-"""Fitted to blind grades, which a training run does not have: see docs/quality.md."""
 
 _CHECKED = 24
 
@@ -53,7 +52,7 @@ def train(
     device: str = "auto",
     track: Track = quietly,
 ) -> Summary:
-    """A resumed run finds the prior's work in the cache, and trains the steering afresh."""
+    """A resumed run finds the prior's work in the cache, and carries on after its last epoch."""
     if inputs.videos is None:
         raise UsageError("d2-vl looks at a frame of each clip, so it needs --videos")
     if recipe.train.end_to_end or recipe.scst.epochs:
@@ -63,7 +62,9 @@ def train(
     options, run = ModelOptions(str(out), device=device), out / RUN_FOLDER
     with claimed(out, resume):
         _mark(run / CHECKPOINT, recipe)
+        parent, base_ids = base_as_begun(parent, run) if parent else (None, [])
         material, recipe = gather(inputs, recipe, parent, device, track)
+        checkpoint, recipe = starting_point(run, recipe, material, base_ids)
         if not recipe.hint_width:
             raise UsageError("d2-vl needs concept hints: a SigLIP encoder, and hint_width above 0")
         material = _with_paths(material, inputs.videos)
@@ -81,20 +82,24 @@ def train(
         counted = recipe.train.parent_clips if parent else 0
         rehearsal = counted / (counted + len(targets))
         learner = Learner(model, recipe, material.footage, prior.prior.language.logits, rehearsal)
-        journal = Journal(run, 0)
-        for epoch, (steps, loss) in enumerate(learner.epochs(targets, track), 1):
+        journal = Journal(run, checkpoint.progress.steps)
+        for loss in learner.epochs(targets, checkpoint, track):
+            epoch, steps = checkpoint.progress.epoch, checkpoint.progress.steps
             measured = {"loss": loss, "validation loss": learner.loss(held_out)}
             logger.info(
                 "cross-entropy, epoch %d: loss %.2f, validation %.2f", epoch, *measured.values()
             )
             place = {"stage": "cross-entropy", "epoch": epoch, "step": steps, "time": time.time()}
             journal.write(place | measured)
+            save_checkpoint(run / CHECKPOINT, checkpoint)
         journal.draw()
 
         def captions(bundle: Bundle, some: Sequence[Target]) -> dict[str, str]:
-            views = [prior.view(target.example) for target in some]
-            said = SteeredDescriber(bundle, options).describe_views(views)
-            return {target.example.id: each.text for target, each in zip(some, said, strict=True)}
+            consensus = Consensus(bundle, options, bundle.config.best)
+            views = (prior.view(target.example) for target in some)
+            scenes = (Scene(view.features, [view.key]) for view in views)
+            said = (consensus.judge([scene])[0].candidates[0].text for scene in scenes)
+            return {target.example.id: text for target, text in zip(some, said, strict=True)}
 
         staged = _stage(run / "model", recipe, model)
         scores = _score(captions(staged, held_out), material)
@@ -115,9 +120,10 @@ def train(
 def _mark(path: Path, recipe: Recipe) -> None:
     """Let `--resume` know the folder for this family's, and spare another's."""
     identity = {"architecture": recipe.architecture}
-    if path.exists() and load_checkpoint(path).identity != identity:
+    if not path.exists():
+        save_checkpoint(path, Checkpoint(Progress(), identity))
+    elif not identity.items() <= load_checkpoint(path, tensors=False).identity.items():
         raise UsageError(f"cannot resume {path}: it is a run of another kind of model")
-    save_checkpoint(path, Checkpoint(Progress(), identity))
 
 
 def _with_paths(material: Material, videos: Path) -> Material:
@@ -136,10 +142,7 @@ def _stage(folder: Path, recipe: Recipe, model: Steering) -> Bundle:
         name: (tensor.float() if name == "tokens" else tensor.half()).numpy()
         for name, tensor in model.state_dict().items()
     }
-    calibration = dict.fromkeys(recipe.profiles, CALIBRATION)
-    manifest = Manifest(
-        model=recipe.model, feature_width=len(model.centre), calibration=calibration
-    )
+    manifest = Manifest(model=recipe.model, feature_width=len(model.centre))
     shutil.rmtree(folder, ignore_errors=True)
     model_folder.write_bundle(folder, manifest, Vocabulary(), weights, {}, "")
     return model_folder.load_bundle(folder)
