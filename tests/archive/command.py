@@ -15,9 +15,9 @@ ROOT = Path(__file__).parents[2]
 class SlowDescriber(FakeDescriber):
     """Slow enough to be caught in the middle of a run."""
 
-    def describe(self, clips, *, explain=False):
+    def describe(self, clips, **options):
         time.sleep(0.03 * len(clips))
-        return super().describe(clips, explain=explain)
+        return super().describe(clips, **options)
 
 
 def load_slow(options):

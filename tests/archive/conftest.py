@@ -2,6 +2,7 @@ import io
 import logging
 import os
 import sys
+from dataclasses import replace
 from itertools import cycle
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from cliptell import cli
 from cliptell.archive import run
 from cliptell.describers import loading
 from cliptell.onnx import text
+from cliptell.tracks import TRACKS
 from cliptell.video import pool
 from tests.archive.command import write_variant
 from tests.archive.pretend import film
@@ -88,6 +90,7 @@ def three(tmp_path, monkeypatch):
     """Three pretend videos under v/ in the current folder, and a text encoder for them."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)
+    monkeypatch.setitem(TRACKS, "recorded", replace(TRACKS["recorded"], reader=None))
     monkeypatch.setattr(text, "load_text_encoder", lambda name, revision: FakeTextEncoder())
     for name, shots in {"a": "red", "b": "green blue", "c": "cyan white grey"}.items():
         film(f"v/{name}.mp4", shots)

@@ -4,15 +4,19 @@ import csv
 import io
 import json
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
 from cliptell.archive import run
-from cliptell.archive.state import Maker
+from cliptell.archive.index import Index, index_path
+from cliptell.archive.options import RunOptions
+from cliptell.archive.plan import ModelInfo
 from cliptell.describers.options import ModelOptions
 from cliptell.results import Result, Segment
+from cliptell.tracks import TRACKS
 from tests.fakes import COLOURS
 
 SPACE = ("fake/colours", "main")
@@ -30,15 +34,17 @@ class Model:
     timeline: bool = False
     settings: str = "best"
     space: tuple[str, str] | None = SPACE
+    prompt: str | None = None
     seen: list[str] = field(default_factory=list)
     """The files that it has been given."""
     before_each: object = None
 
     @property
-    def maker(self):
-        return Maker(self.name, f"{self.name}/{self.settings}", self.space)
+    def model(self):
+        return ModelInfo(self.name, f"{self.name}/{self.settings}/{self.prompt}", self.space)
 
-    def caption(self, files):
+    def caption(self, files, timeline, watchers):
+        self.timeline = timeline
         for file in files:
             if self.before_each:
                 self.before_each(file)
@@ -46,7 +52,7 @@ class Model:
             yield self.result(file)
 
     def result(self, file):
-        shots = Path(file).read_text().split() if Path(file).exists() else ["broken"]
+        shots = shots_of(file) if Path(file).exists() else ["broken"]
         if "broken" in shots:
             return Result.failed(file, self.name, f"{file}: is broken")
         spans = [(n, n + 1, shot) for n, shot in enumerate(shots)]
@@ -72,17 +78,35 @@ class Quiet:
 
 
 def caption(output, *paths, model=None, **flags):
-    """Run `caption`, and return the files that the model was given."""
+    """Run `caption`, and return the files that the model was given.
+
+    An archive gets embeddings only on request, so that most searches are by words alone.
+    """
+    has_embeddings = Index(index_path(Path(output))).space
+    flags.setdefault("keep_embeddings", None if has_embeddings else False)
     model = model or Model()
-    model.timeline = flags.get("timeline", False)
-    before, engine = len(model.seen), run._engine
-    run._engine = lambda *arguments: nullcontext(model)
-    try:
-        job = run.Job(list(paths or ["v"]), output=Path(output), **flags)
-        run.run(job, ModelOptions(model=model.name), Quiet())
-    finally:
-        run._engine = engine
+    before = len(model.seen)
+    asked = RunOptions(list(paths or ["v"]), output=Path(output), **flags)
+    with (
+        mock.patch.object(run, "_engine", lambda *arguments: nullcontext(model)),
+        mock.patch.dict(TRACKS, recorded=replace(TRACKS["recorded"], reader=None)),
+    ):
+        model.tally = run.run(asked, ModelOptions(model.name, prompt=model.prompt), Quiet())
     return model.seen[before:]
+
+
+def shots_of(path):
+    """A word that begins with # is a tag."""
+    return [word for word in Path(path).read_text().split() if not word.startswith("#")]
+
+
+def signature(path, stat, counts):
+    """In place of the real one, with ten packets to a shot."""
+    if not stat:
+        return ""
+    shots = shots_of(path)
+    count = counts[0] // 10 if counts else len(shots)
+    return f"{10 * count}-0-{'.'.join(shots[:count])}-{'.'.join(shots)}"
 
 
 def film(path, shots):

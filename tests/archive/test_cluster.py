@@ -23,7 +23,7 @@ from tests.fakes import FakeDescriber, load_fake
 class Witness(FakeDescriber):
     """Leaves a mark for each actor, and kills the first that reaches its second call."""
 
-    def describe(self, clips, *, explain=False):
+    def describe(self, clips, **options):
         Path(f"marks/actor-{os.getpid()}").touch()
         deadline = time.monotonic() + 90
         while len(list(Path("marks").glob("actor-*"))) < 2 and time.monotonic() < deadline:
@@ -34,7 +34,7 @@ class Witness(FakeDescriber):
                 os.kill(os.getpid(), signal.SIGKILL)
             except FileExistsError:
                 pass
-        return super().describe(clips, explain=explain)
+        return super().describe(clips, **options)
 
 
 def load_witness(options):
@@ -70,8 +70,8 @@ def test_two_workers_survive_a_kill_and_equal_a_local_run(cliptell, archive, mon
     seen = {}
     caption = cluster.RayEngine.caption
 
-    def watched(engine, files):
-        results = caption(engine, files)
+    def watched(engine, *request):
+        results = caption(engine, *request)
         yield next(results)
         family = psutil.Process().children(recursive=True)
         seen["commands"] = " ".join(" ".join(p.cmdline()) for p in family if p.status() != "zombie")

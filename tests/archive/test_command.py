@@ -8,6 +8,7 @@ import pytest
 import srt
 import webvtt
 
+from cliptell.archive.index import Index
 from tests.archive.command import read_jsonl, start
 from tests.fakes import write_colours
 
@@ -87,11 +88,15 @@ def test_files_that_a_folder_hides_are_reported(cliptell, archive):
     assert "skipped 1 folder" in cliptell("caption", "clips").err
 
 
-def test_a_long_video_gets_the_hint_once(cliptell):
-    write_colours(Path("long.mp4"), "red", seconds=90, rate=1)
-    shutil.copy("long.mp4", "longer.mp4")
-    assert cliptell("caption", ".").err.count("--timeline") == 1
-    assert cliptell("caption", "long.mp4", "--timeline").err == ""
+def test_a_long_video_gets_a_timeline_and_an_archive_its_embeddings_unless_refused(cliptell):
+    write_colours(Path("v/long.mp4"), "red", "blue", seconds=40, rate=1)
+    write_colours(Path("v/short.mp4"), "red", "blue", seconds=3)
+    cliptell("caption", "v", "-o", "r.jsonl")
+    cliptell("caption", "v", "-o", "plain.jsonl", "--no-timeline", "--no-keep-embeddings")
+    for name, segments, embedded in ("r.jsonl", [2, 1], 2), ("plain.jsonl", [1, 1], 0):
+        assert [len(row["segments"]) for row in read_jsonl(name)] == segments
+        assert len(Index(Path(f"{name}.index")).embedded()) == embedded
+    assert "2 already done" in cliptell("caption", "v", "-o", "plain.jsonl").err
 
 
 def test_independent_parsers_read_a_timeline(cliptell):

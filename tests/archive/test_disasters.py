@@ -15,7 +15,7 @@ from cliptell.video import pool
 from tests.archive.command import read_jsonl, start, wait_until, write_variant
 
 COMMAND = ("caption", "clips", "--output", "r.jsonl", "--workers", "1")
-read_clip = pool._clip
+decode = pool._decode
 
 
 def rows():
@@ -38,7 +38,7 @@ def test_kills_at_random_points(cliptell, archive):
     rng = random.Random(0)
     for _ in range(4):
         goal = lines() + rng.randrange(1, 6)
-        with start(*COMMAND, "--keep-embeddings", "--sidecar") as process:
+        with start(*COMMAND, "--sidecar") as process:
             wait_until(lambda goal=goal: lines() >= goal)
             children = psutil.Process(process.pid).children()
             time.sleep(rng.uniform(0, 0.15))
@@ -68,13 +68,13 @@ def test_a_second_run_is_refused_and_ctrl_c_is_quiet(cliptell, archive):
     assert rows() == list(expected.items())
 
 
-@pytest.mark.parametrize("options", [(), ("--keep-embeddings",)])
+@pytest.mark.parametrize("options", [("--no-keep-embeddings",), ()])
 def test_a_disk_that_fills(cliptell, archive, options):
     """Either the results or the index outgrow it first."""
-    expected = archive(45 if options else 12)
+    expected = archive(12 if options else 45)
     cliptell("caption", "clips/00.mp4", "--output", "r.jsonl", *options)
-    room = Path("r.jsonl.index").stat().st_size + (8192 if options else 0)
-    if not options:
+    room = Path("r.jsonl.index").stat().st_size + (0 if options else 8192)
+    if options:
         Path("r.jsonl").write_text(" " * (room - 1500) + Path("r.jsonl").read_text())
 
     def limit():
@@ -105,7 +105,7 @@ def troubled(path, *arguments):
     if "crash" in path:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         os.kill(os.getpid(), signal.SIGSEGV)
-    return read_clip(path, *arguments)
+    return decode(path, *arguments)
 
 
 def test_a_stall_and_a_crash_cost_one_row_each(cliptell, archive, monkeypatch):
@@ -114,7 +114,7 @@ def test_a_stall_and_a_crash_cost_one_row_each(cliptell, archive, monkeypatch):
         write_variant(name, "clips/00.mp4", name)
         expected[name] = "A red scene."
     with monkeypatch.context() as patch:
-        patch.setattr(pool, "_clip", troubled)
+        patch.setattr(pool, "_decode", troubled)
         assert cliptell(*COMMAND, "--timeout", "3").status == 1
     errors = [row["error"] for row in read_jsonl("r.jsonl") if row["error"]]
     assert errors[0] == "clips/05-stall.mp4: the decoder timed out after 3 s"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from cliptell.archive.library import Archive
+from cliptell.archive.archive import Archive
 from cliptell.errors import InputError, UsageError
 from tests.archive.pretend import Model, caption, captions, edit, film, load, save
 
@@ -64,17 +64,19 @@ def test_a_timeline_is_captioned_again_round_its_corrections(out):
     assert caption(out, model=Model("new"), timeline=True, recaption=True) == []
 
 
-def test_whole_videos_become_timelines_only_on_request_and_unless_corrected(out):
+def test_whole_videos_become_timelines_on_request_unless_corrected(out):
     caption(out)
     edit(out, 1, caption="Mine")
     edit(out, 2, note="Stays")
-    with pytest.raises(UsageError, match="without --timeline"):
-        caption(out, timeline=True)
-    caption(out, timeline=True, recaption=True)
+    assert caption(out, timeline=True) == ["v/a.mp4", "v/c.mp4"]
     videos = list(Archive(out).videos())
     assert [len(video.result.segments) for video in videos] == [1, 1, 3]
     assert (videos[1].result.caption, videos[2].extra["note"]) == ("Mine", "Stays")
-    assert caption(out, timeline=True) == []
+    assert caption(out, timeline=True) == caption(out) == []
+    caption(out, overwrite=True)
+    assert [len(video.result.segments) for video in Archive(out).videos()] == [1, 1, 3]
+    assert caption(out, timeline=False, recaption=True) == ["v/a.mp4", "v/c.mp4"]
+    assert [len(video.result.segments) for video in Archive(out).videos()] == [1, 1, 1]
 
 
 def test_other_options_carry_on_and_are_recaptioned_on_request(out):
@@ -121,12 +123,22 @@ def test_a_csv_carries_on_as_a_spreadsheet_saved_it(three, delimiter, encoding, 
 
     film("v/é.mp4", "white")
     assert caption("r.csv") == ["v/b.mp4", "v/c.mp4", "v/é.mp4"]
-    lines = Path("r.csv").read_bytes().decode(encoding).replace(delimiter, ";").split(newline)
+    lines = Path("r.csv").read_bytes().decode(encoding).lstrip("\ufeff")
+    lines = lines.replace(delimiter, ";").split(newline)
     assert lines[0].startswith(f"{HEADER.replace(',', ';')};Note;width")
     assert lines[2].rstrip(";") == record
     assert lines[-2].startswith("v/é.mp4;0,0;1,0;white by d2;0,5;")
     (hit,) = Archive("r.csv").search("café")
     assert (hit.caption, hit.confidence, caption("r.csv")) == ("Un café", 0.085, [])
+
+
+def test_a_csv_in_another_code_page_is_read_and_carried_on_in_it(three):
+    text = "Мужчина режет лук на кухне, и рядом спит собака"
+    Path("r.csv").write_bytes(f'{HEADER}\nv/a.mp4,0,1,"{text}",,1,d2,,\n'.encode("cp1251"))
+    film("v/кот.mp4", "white")
+    caption("r.csv", "v/кот.mp4")
+    assert Archive("r.csv").search()[0].caption == text
+    assert "v/кот.mp4" in Path("r.csv").read_text("cp1251")
 
 
 def test_a_name_that_the_encoding_lacks_makes_the_file_utf8(three):
@@ -209,7 +221,7 @@ def test_what_is_ambiguous_stops_the_run_with_its_cause(three, name, text, cause
         with pytest.raises(UsageError, match=cause):
             caption(name, overwrite=overwrite)
     with pytest.raises(InputError, match=cause):
-        Archive(name)
+        Archive(name).search()
     assert Path(name).read_text() == text
 
 
@@ -251,3 +263,34 @@ def test_scores_for_each_clip_never_replace_results(cliptell, three):
     assert Path("r.jsonl").read_bytes() == before
     assert [cliptell(*command, "mine.csv").status for _ in range(2)] == [0, 0]
     assert [path.read_text() for path in Path().glob("mine.csv.*")] == ["My notes\n"]
+
+
+def test_a_row_holds_its_settings_and_its_folder_so_the_index_can_go(three, monkeypatch):
+    out = Path("far/away/from/here/r.csv").absolute()
+    caption(out, "v/c.mp4", timeline=True)
+    Path(f"{out}.index").unlink()
+    with monkeypatch.context() as patch:
+        patch.chdir("/")
+        assert next(Archive(out).videos()).media() == out.parents[4] / "v/c.mp4"
+    assert caption(out, "v/c.mp4", recaption=True) == []
+    assert caption(out, "v/c.mp4", model=Model(settings="fast"), recaption=True) == ["v/c.mp4"]
+    assert len(load(out)) == 3
+
+
+def test_a_question_replaces_captions_only_on_request_and_is_recorded(cliptell, archive):
+    archive(1)
+    command = "caption", "clips", "-o", "r.jsonl"
+    cliptell(*command)
+    before = Path("r.jsonl").read_bytes()
+    assert "nothing was asked of 1 file" in cliptell(*command, "--prompt", "A helmet?").err
+    assert "backup-1" in cliptell(*command, "--prompt", "A helmet?", "--recaption").err
+    assert Path("r.jsonl.backup-1").read_bytes() == before
+    assert load("r.jsonl")[0]["cliptell"]["settings"]["prompt"] == "A helmet?"
+
+
+def test_a_csv_gets_the_mark_by_which_excel_knows_utf8(three):
+    caption("new.csv")
+    Path("old.csv").write_text(f"{HEADER}\nv/a.mp4,0,1,Zürich,,1,d2,,\n")
+    caption("old.csv")
+    assert all(Path(f"{n}.csv").read_bytes().startswith(codecs.BOM_UTF8) for n in ("new", "old"))
+    assert captions("old.csv")[0] == ("v/a.mp4", "Zürich")

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from cliptell.archive import identity, matching
-from cliptell.archive.library import Archive
+from cliptell.archive.archive import Archive
 from tests.archive.pretend import caption, captions, edit, film, load
 
 ALL = ["v/a.mp4", "v/b.mp4", "v/c.mp4"]
@@ -152,3 +152,26 @@ def test_a_large_file_is_known_by_samples_from_end_to_end(tmp_path):
         path.write_bytes(data)
         fingerprints.add(identity.fingerprint_of(str(path)))
     assert len(fingerprints) == 3
+
+
+def test_results_that_move_alone_lose_no_row_to_pruning(out):
+    caption(out)
+    Path("catalogue").mkdir()
+    for name in (out.name, f"{out}.index"):
+        Path(name).rename(f"catalogue/{name}")
+    out = "catalogue" / out
+    assert caption(out, "v/a.mp4", prune=True) == []
+    assert [file for file, _ in captions(out)] == ALL
+
+
+def test_moved_copies_of_one_name_keep_their_own_rows_in_linear_time(three, monkeypatch):
+    tail, calls = matching._tail, []
+    monkeypatch.setattr(matching, "_tail", lambda *both: calls.append(both) or tail(*both))
+    for number in range(200):
+        film(f"old/{number:03}/logo.mp4", "red")
+    caption("r.csv", "old")
+    edit("r.csv", 77, caption="Mine")
+    Path("old").rename("new")
+    assert caption("r.csv", "new") == []
+    assert captions("r.csv")[77] == ("new/077/logo.mp4", "Mine") and len(load("r.csv")) == 200
+    assert len(calls) < 200 * 30

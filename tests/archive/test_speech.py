@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from cliptell.archive.library import Archive
+from cliptell.archive.archive import Archive
 from cliptell.describers import loading
 from tests.archive.pretend import edit, load
 from tests.fakes import write_colours
@@ -31,7 +31,8 @@ def test_speech_is_added_to_a_finished_archive_without_the_model(talk, cliptell,
     monkeypatch.setattr(loading, "load_describer", pytest.fail)
     status, _, err = cliptell(*talk, "--speech")
     assert status == 0 and "2 given speech" in err
-    assert [r | {"speech": ""} for r in load(talk[-1])] == [r | {"speech": ""} for r in before]
+    added = {"speech": "", "checksum": ""}
+    assert [r | added for r in load(talk[-1])] == [r | added for r in before]
     assert spoken(talk[-1]) == [["Aardvarks, mostly."], []]
     assert "2 already done" in cliptell(*talk, "--speech").err
 

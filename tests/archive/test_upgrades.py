@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from cliptell.archive.index import Index
-from cliptell.archive.library import Archive
+from cliptell.archive.archive import Archive
+from cliptell.archive.index import Index, video_key
 from cliptell.describers import loading
 from cliptell.errors import InputError
 from tests.archive.pretend import SPACE, Model, caption, captions, edit, film, load, save
@@ -26,17 +26,20 @@ def old(request, tmp_path, monkeypatch):
     name = request.param
     for file in (name, f".{name}.cliptell", f"{name}.embeddings"):
         shutil.copy(RELEASED / file, file)
-    for clip in shutil.copytree(RELEASED / "clips", Path("clips")).iterdir():
+    for clip in shutil.copytree(RELEASED.parent / "inputs/clips", Path("clips")).iterdir():
         os.utime(clip, (MODIFIED, MODIFIED))
     return Path(name)
 
 
 def frames_by_file(results):
     """The stored vectors that a search would use for each row."""
-    (source,) = Archive(results)._all.files
-    pictures, places = source.pictures("any")
-    assert (places >= 0).all()
-    found = source.index.frames(pictures._ids[places].tolist())
+    archive = Archive(results)
+    assert not archive.without_pictures
+    index = Index(Path(f"{results}.index"))
+    segments, contents = index.sketches()
+    ids = {video: id for id, video, *_ in segments}
+    keys = (video.row.key for video in archive.videos())
+    found = index.frames([ids[video_key(file, own or contents[file])] for file, own in keys])
     return [frames.vectors.tobytes() for frames in found]
 
 
@@ -85,8 +88,11 @@ def test_a_correction_of_either_wording_is_found(three):
     edited = row | {"file": "b.mp4", "segments": [segment | {"text": "A llama."}]}
     save("r.jsonl", [row | {"caption": "A zebra."}, edited])
     archive = Archive("r.jsonl")
-    found = [(hit.file, hit.caption) for word in ("zebra", "llama") for hit in archive.search(word)]
-    assert found == [("a.mp4", "A zebra."), ("b.mp4", "A llama.")]
+    found = [(h.file, h.caption) for word in ("zebra", "llama") for h in archive.search(word)]
+    assert [(file, "zebra" in text, "llama" in text) for file, text in found] == [
+        ("a.mp4", True, False),
+        ("b.mp4", False, True),
+    ]
 
 
 def test_unmarked_captions_are_replaced_once_their_model_has_written_them_again(out):

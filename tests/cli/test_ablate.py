@@ -132,6 +132,14 @@ def test_the_backbones_table_runs_from_videos(tmp_path, monkeypatch):
     assert (tmp_path / "out/d2-resnet-50").is_dir()
 
 
+def test_the_encoder_table_trains_the_last_blocks(tmp_path):
+    own = tiny.annotate(tmp_path / "own.jsonl", splits=["train"] * 5 + ["val"] + ["test"] * 2)
+    where = [own, "--videos", tiny.videos(), "--out", tmp_path / "out", "--table", "encoder"]
+    printed = cliptell("ablate", *where, "--seeds", 1, *tiny.flags()).out
+    assert re.search(rf"\| Trained .* {CHANGE} on Frozen", printed)
+    assert load_bundle(tmp_path / "out/d2-last-blocks").manifest.tuned_encoder
+
+
 def test_test_videos_are_thinned_like_stored_features(tmp_path, monkeypatch):
     for number, frames in enumerate([2, 3, 2, 3, 2, 3, 16, 16]):
         write_video(tmp_path / f"videos/clip{number}.mp4", scene(number, frames, speed=9), rate=2)

@@ -164,6 +164,26 @@ def test_end_to_end_training_changes_the_vit_and_its_folder_stands_alone(own, tm
             assert (tuned[0] != tuned[1]) == end_to_end
 
 
+def test_the_last_blocks_train_from_cached_activations(own, out, monkeypatch):
+    changes = {"train.end_to_end": True, "train.encoder_blocks": 1}
+    train(own, out, changes=changes)
+    monkeypatch.delattr("cliptell.models.backbones.LastBlocks.activations")
+    assert "resuming" in train(own, out, "--resume", "--epochs=2", changes=changes).err
+
+    before = load_file(f"{tiny.encoder()}/model.safetensors")
+    after = load_file(out / "encoder/model.safetensors")
+    after = {f"vision_model.{key.removeprefix('vision_model.')}": t for key, t in after.items()}
+    changed = {key for key, tensor in after.items() if (tensor != before[key]).any()}
+    parts = {re.match(r"vision_model\.(encoder\.layers\.\d|\w+)", key)[1] for key in changed}
+    assert parts == {"encoder.layers.1", "post_layernorm", "head"}
+    assert not any(
+        "layers.0.self_attn" in key and "backbone" in key
+        for key in load_file(out / "run/checkpoint.safetensors")
+    )
+    assert describe(out, 0)[0].text
+    assert str(tiny.home("")) not in (out / "README.md").read_text()
+
+
 @pytest.mark.parametrize("family", ["VideoMAE", "Timesformer", "Vivit"])
 def test_vadd_paper_trains_and_captions_with_a_motion_model(tmp_path, out, family):
     own = tiny.annotate(tmp_path / "own.jsonl", [[text] * 2 for text in CAPTIONS[:3]])

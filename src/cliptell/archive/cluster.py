@@ -6,7 +6,7 @@ import os
 import pickle
 import socket
 import sys
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +14,7 @@ from typing import Any
 from unittest import mock
 from urllib.parse import urlsplit
 
-from cliptell.archive.state import Maker
+from cliptell.archive.plan import ModelInfo
 from cliptell.captioner import Captioner
 from cliptell.cpu import available_cores
 from cliptell.describers import loading
@@ -38,7 +38,6 @@ def ray_engine(
     address: str,
     options: ModelOptions,
     *,
-    timeline: bool,
     workers: int | None,
     timeout: float | None,
 ) -> Iterator["RayEngine"]:
@@ -54,7 +53,7 @@ def ray_engine(
         session = _joined(address)
     # Ray reports lost workers on standard output, where they would get among the results.
     with redirect_stdout(sys.stdout if sys.stdout.isatty() else sys.stderr), session, _explained():
-        yield RayEngine(options, timeline, workers, timeout)
+        yield RayEngine(options, workers, timeout)
 
 
 @contextmanager
@@ -139,14 +138,11 @@ def _gist(error: BaseException) -> str:
 
 
 class RayEngine:
-    def __init__(
-        self, options: ModelOptions, timeline: bool, workers: int | None, timeout: float | None
-    ) -> None:
+    def __init__(self, options: ModelOptions, workers: int | None, timeout: float | None) -> None:
         import ray
 
         if options.device == "auto":  # Ray leaves GPUs visible to an actor that asks for none.
             options = replace(options, device="cpu")
-        self._timeline = timeline
         self._setup = (loading.load_describer, options, str(Path.cwd()))
         self._timeout = timeout
         self._needs: dict[str, Any] = {
@@ -171,15 +167,17 @@ class RayEngine:
         outcome = ray.get(ray.remote(_identify).options(**self._needs).remote(*self._setup))
         if isinstance(outcome, CliptellError):
             raise outcome
-        self.maker: Maker = outcome
+        self.model: ModelInfo = outcome
 
-    def caption(self, files: Sequence[str]) -> Generator[Result, None, None]:
+    def caption(
+        self, files: Sequence[str], timeline: bool | None, watchers: Mapping[str, Any]
+    ) -> Generator[Result, None, None]:
         if not files:
             return
         import ray.data
 
         _configure(ray.data.DataContext.get_current())
-        size = 1 if self._timeline else min(_FILES_A_BLOCK, len(files) // (4 * self._workers))
+        size = 1 if timeline else min(_FILES_A_BLOCK, len(files) // (4 * self._workers))
         blocks = min(math.ceil(len(files) / max(size, 1)), _MOST_BLOCKS)
         # Bytes, because Arrow's strings cannot hold a name that is not UTF-8.
         items = [{"file": os.fsencode(file)} for file in files]
@@ -191,7 +189,7 @@ class RayEngine:
         # Ray Data restarts a lost actor, and retries its blocks, without limit.
         dataset: Any = ray.data.from_items(items, override_num_blocks=blocks).map_batches(
             CaptionActor,
-            fn_constructor_args=(*self._setup, self._timeline, self._timeout),
+            fn_constructor_args=(*self._setup, timeline, dict(watchers), self._timeout),
             batch_size=None,
             batch_format="pyarrow",
             compute=pool,
@@ -224,9 +222,9 @@ def _load(load: Loader, options: ModelOptions, folder: str) -> Describer | Clipt
         return error
 
 
-def _identify(load: Loader, options: ModelOptions, folder: str) -> Maker | CliptellError:
+def _identify(load: Loader, options: ModelOptions, folder: str) -> ModelInfo | CliptellError:
     describer = _load(load, options, folder)
-    return describer if isinstance(describer, CliptellError) else Maker.of(describer)
+    return describer if isinstance(describer, CliptellError) else ModelInfo.of(describer)
 
 
 class CaptionActor:
@@ -237,12 +235,13 @@ class CaptionActor:
         load: Loader,
         options: ModelOptions,
         folder: str,
-        timeline: bool,
+        timeline: bool | None,
+        watchers: Mapping[str, Any],
         timeout: float | None,
     ) -> None:
         self._describer = _load(load, options, folder)
         self._decoders = Decoders(timeout, width=1)
-        self._timeline = timeline
+        self._timeline, self._watchers = timeline, watchers
 
     def __call__(self, block: Any) -> Any:
         import pyarrow
@@ -253,7 +252,9 @@ class CaptionActor:
             if isinstance(self._describer, CliptellError):
                 raise self._describer
             captioner = Captioner(self._describer, self._decoders)
-            outcomes += captioner.caption_many(files, timeline=self._timeline)
+            outcomes += captioner.caption_many(
+                files, timeline=self._timeline, watchers=self._watchers
+            )
         except CliptellError as error:
             outcomes.append(error)
         return pyarrow.table({"outcome": [pickle.dumps(outcome) for outcome in outcomes]})

@@ -1,11 +1,13 @@
 """What an `Archive` returns."""
 
-from collections.abc import Iterable
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cliptell.results import Result
+from cliptell.rows.row import Key
 
 
 @dataclass(frozen=True)
@@ -24,9 +26,15 @@ class Hit:
     path: Path
     """Absolute."""
     matched: str | None
-    """ "caption", "speech" or "picture"; None without a query."""
+    """ "picture", "caption", "name" or a track's name; None without a query."""
+    words: str | None
+    """The span's text, the file's name or the date that matched."""
+    until: float | None
+    """When that span ends, which may be after the segment does."""
     speech: str | None
-    """The phrase that matched."""
+    """The same as `words`, if they are spoken."""
+    weak: bool
+    """Whether it is only among the nearest, and probably not what was asked for."""
     confidence: float | None
     corrected: bool
     """Whether a person wrote or confirmed the caption."""
@@ -35,7 +43,8 @@ class Hit:
     width: int | None
     height: int | None
     frame_rate: float | None
-    """These four are the whole video's."""
+    recorded: str | None
+    """These five are the whole video's."""
     id: str
     """Opaque, and the same until the video is renamed or the segment's start is changed."""
     video: str
@@ -48,22 +57,23 @@ class Hit:
 
 
 class Hits(list[Hit]):
-    """One page of a search. `total` counts the hits on all pages."""
+    """One page of a search. `total` counts the hits on all pages, and `weak` the weak ones,
+    whether or not they were asked for."""
 
-    def __init__(self, hits: Iterable[Hit], total: int) -> None:
+    def __init__(self, hits: Iterable[Hit], total: int, weak: int = 0) -> None:
         super().__init__(hits)
-        self.total = total
+        self.total, self.weak = total, weak
 
 
-@dataclass(frozen=True)
-class Video:
-    """One row of a results file."""
+def video_id(key: Key, source: int = 0) -> str:
+    """`source` counts the results files of an archive, which may name the same videos."""
+    name = "\0".join((str(source), *key)).encode(errors="replace")
+    return hashlib.blake2b(name, digest_size=8).hexdigest()
 
-    id: str
-    path: Path
-    result: Result
-    """With a person's corrections in place."""
-    extra: dict[str, Any]
-    """The user's own fields or columns."""
-    segment_extras: tuple[dict[str, Any], ...]
-    """Those of each of the result's segments."""
+
+def segment_ids(video: str, starts: Iterable[float]) -> Iterator[str]:
+    """By start rather than by position, so that an id never comes to mean a neighbour."""
+    earlier: Counter[int] = Counter()
+    for start in (round(1000 * start) for start in starts):
+        yield f"{video}-{start:x}" + (f"-{earlier[start]}" if earlier[start] else "")
+        earlier[start] += 1

@@ -4,8 +4,11 @@ SQLite because a run adds videos one at a time, may be killed at any point, and 
 with searches. Each call has a connection of its own, so that threads may share an `Index`.
 """
 
+import logging
 import os
 import sqlite3
+import threading
+import time
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
@@ -16,10 +19,20 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cliptell.archive.identity import Sighting, Stamp
+from cliptell.archive.identity import FileStat, Location
 from cliptell.errors import InputError
 from cliptell.results import Result
-from cliptell.storage.rows import Key
+from cliptell.rows.row import Key
+from cliptell.storage.safeguards import has_locks
+
+_log = logging.getLogger(__name__)
+
+_QUIET_WAIT, _LONGEST_WAIT = 2, 180
+"""Seconds. The first search of a million rows holds the index for a good part of a minute."""
+_CURE = (
+    "close any program that has it open. On an SMB share, mount it with nobrl "
+    "or keep the results on a local disk"
+)
 
 VERSION = 1
 _APPLICATION = int.from_bytes(b"CLTX")
@@ -60,6 +73,11 @@ def index_path(results: Path) -> Path:
     return results.with_name(f"{results.name}.index")
 
 
+def removed_path(results: Path) -> Path:
+    """A JSONL file of the rows that a person has removed, whose videos a run passes over."""
+    return results.with_name(f"{results.name}.removed")
+
+
 def video_key(file: str, fingerprint: str) -> str:
     """What embeddings are filed under: the content, or the row's name until that is known."""
     return fingerprint or f"file:{file}"
@@ -80,14 +98,16 @@ class Index:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._locking = ""
+        self._thread = threading.local()
 
     def fact(self, name: str) -> str | bytes | None:
-        with self._reading() as database:
+        with self.reading() as database:
             found = database.execute("SELECT value FROM facts WHERE name = ?", (name,)).fetchone()
         return found[0] if found else None
 
     def set_facts(self, **facts: str | bytes | None) -> None:
-        with self._writing() as database:
+        with self.writing() as database:
             database.executemany("REPLACE INTO facts VALUES (?, ?)", facts.items())
 
     @property
@@ -99,12 +119,12 @@ class Index:
     def set_space(self, space: tuple[str, str]) -> None:
         """Forgets the embeddings of any other encoder."""
         if self.space != tuple(space):
-            with self._writing(embeddings=True) as database:
+            with self.writing(embeddings=True) as database:
                 database.execute("DELETE FROM segments")
                 database.execute("REPLACE INTO facts VALUES ('encoder', ?)", ("@".join(space),))
 
-    def sightings(self, keys: Iterable[Key] | None = None) -> dict[Key, Sighting]:
-        with self._reading() as database:
+    def locations(self, keys: Iterable[Key] | None = None) -> dict[Key, Location]:
+        with self.reading() as database:
             query = "SELECT * FROM sightings"
             found: Iterable[tuple[str, str, bytes, bytes, str, int, int, int, str]]
             if keys is None:
@@ -114,24 +134,24 @@ class Index:
                 found = (values for key in keys for values in database.execute(query, key))
             shared = cache(os.fsdecode)
             return {
-                (file, own): Sighting(
-                    os.fsdecode(path), shared(folder), content, Stamp(size, mtime, ctime), how
+                (file, own): Location(
+                    os.fsdecode(path), shared(folder), content, FileStat(size, mtime, ctime), how
                 )
                 for file, own, path, folder, content, size, mtime, ctime, how in found
             }
 
-    def note(self, seen: Mapping[Key, Sighting], forget: Iterable[Key] = ()) -> None:
+    def note(self, seen: Mapping[Key, Location], forget: Iterable[Key] = ()) -> None:
         """Record where videos are. Embeddings that were filed by name move to the content."""
         named = [
-            (sighting.fingerprint, video_key(file, ""))
-            for (file, own), sighting in seen.items()
-            if sighting.fingerprint and not own
+            (location.fingerprint, video_key(file, ""))
+            for (file, own), location in seen.items()
+            if location.fingerprint and not own
         ]
         values = (
-            (*key, os.fsencode(path), os.fsencode(folder), content, *stamp, settings)
-            for key, (path, folder, content, stamp, settings) in seen.items()
+            (*key, os.fsencode(path), os.fsencode(folder), content, *stat, settings)
+            for key, (path, folder, content, stat, settings) in seen.items()
         )
-        with self._writing(embeddings=bool(named)) as database:
+        with self.writing(embeddings=bool(named)) as database:
             query = "DELETE FROM sightings WHERE file = ? AND row_fingerprint = ?"
             database.executemany(query, forget)
             database.executemany("REPLACE INTO sightings VALUES (?,?,?,?,?,?,?,?,?)", values)
@@ -139,12 +159,12 @@ class Index:
 
     def embedded(self) -> set[str]:
         """The videos that have embeddings."""
-        with self._reading() as database:
+        with self.reading() as database:
             return {video for (video,) in database.execute("SELECT video FROM segments")}
 
     def put_frames(self, videos: Iterable[tuple[str, Iterable[Frames]]]) -> None:
         """Replace the embeddings of each video, in one transaction."""
-        with self._writing(embeddings=True) as database:
+        with self.writing(embeddings=True) as database:
             for video, segments in videos:
                 database.execute("DELETE FROM segments WHERE video = ?", (video,))
                 for end, times, vectors in segments:
@@ -155,55 +175,104 @@ class Index:
                     blobs = times.astype("<f8").tobytes(), vectors.astype("<f2").tobytes()
                     database.execute("INSERT INTO frames VALUES (?, ?, ?)", (number, *blobs))
 
+    def copy_frames(self, videos: Iterable[tuple[str, str]]) -> None:
+        """Give the second of each pair the embeddings of the first, if that has any."""
+        query = "SELECT ends_at, times, vectors FROM segments JOIN frames ON id = segment "
+        query += "WHERE video = ? ORDER BY id"
+        for old, new in videos:
+            with self.reading() as database:
+                segments = [unpacked(*values) for values in database.execute(query, (old,))]
+            if segments:
+                self.put_frames([(new, segments)])
+
     def sketches(self) -> tuple[list[tuple[int, str, float, bytes]], dict[str, str]]:
         """Each segment's id, video, end and sketch; and the content of rows that state none."""
-        with self._reading() as database:
+        with self.reading() as database:
             query = "SELECT file, fingerprint FROM sightings WHERE row_fingerprint = ''"
             contents = dict(database.execute(query))
             return database.execute("SELECT * FROM segments ORDER BY id").fetchall(), contents
 
     def frames(self, segments: Sequence[int]) -> Iterator[Frames | None]:
         """None for a segment that has been replaced since its id was read."""
-        with self._reading() as database:
-            for segment in segments:
-                query = "SELECT times, vectors FROM frames WHERE segment = ?"
-                found = database.execute(query, (segment,)).fetchone()
-                yield unpacked(0, *found) if found else None
+        query = "SELECT times, vectors FROM frames WHERE segment = ?"
+        for first in range(0, len(segments), 1000):  # A caller that pauses holds no lock.
+            batch = segments[first : first + 1000]
+            with self.reading() as database:
+                found = [database.execute(query, (s,)).fetchone() for s in batch]
+            yield from (unpacked(0, *blobs) if blobs else None for blobs in found)
 
     @contextmanager
-    def _reading(self) -> Iterator[sqlite3.Connection]:
-        if os.path.lexists(self.path):
-            with self._connected(self.path) as database:
-                if self._has_tables(database):
-                    yield database
-                    return
-        with self._connected(":memory:") as database:
-            database.executescript(";".join(_SCHEMA))
+    def reading(self) -> Iterator[sqlite3.Connection]:
+        """One transaction, which keeps writers waiting. Within another, it is that one."""
+        if database := getattr(self._thread, "database", None):
             yield database
+            return
+        if os.path.lexists(self.path):
+            with self._transaction("BEGIN") as database:
+                if self._has_tables(database):
+                    with self._shared(database):
+                        yield database
+                    return
+        with closing(sqlite3.connect(":memory:")) as database:
+            database.executescript(";".join(_SCHEMA))
+            with self._shared(database):
+                yield database
 
     @contextmanager
-    def _writing(self, embeddings: bool = False) -> Iterator[sqlite3.Connection]:
-        with self._connected(self.path) as database:
-            database.execute("PRAGMA foreign_keys = ON")
-            database.execute("BEGIN IMMEDIATE")
+    def writing(self, embeddings: bool = False) -> Iterator[sqlite3.Connection]:
+        """One transaction, which is stored whole or not at all."""
+        with self._transaction("BEGIN EXCLUSIVE") as database:
             if not self._has_tables(database):
                 for statement in _SCHEMA:
                     database.execute(statement)
-            yield database
+            with self._shared(database):
+                yield database
             if embeddings:  # Tells a server to read them again.
                 database.execute("REPLACE INTO facts VALUES ('embeddings', ?)", (uuid.uuid4().hex,))
             database.execute("COMMIT")
 
     @contextmanager
-    def _connected(self, path: Path | str) -> Iterator[sqlite3.Connection]:
+    def _shared(self, database: sqlite3.Connection) -> Iterator[None]:
+        """A second connection in one thread could wait for a writer that waits for the first."""
+        self._thread.database = database
         try:
-            with closing(sqlite3.connect(path, timeout=600, isolation_level=None)) as database:
+            yield
+        finally:
+            self._thread.database = None
+
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator[sqlite3.Connection]:
+        try:
+            with closing(self._locked(begin)) as database:
                 yield database
         except sqlite3.OperationalError as error:
             raise InputError(self.path, f"cannot be used: {error}") from error
-        except (sqlite3.Error, ValueError) as error:
+        except sqlite3.DatabaseError as error:
             cause = "is damaged; delete it and run again, which loses no caption"
             raise InputError(self.path, cause) from error
+
+    def _locked(self, begin: str) -> sqlite3.Connection:
+        """Waits in short steps, since Python hears no Ctrl-C while SQLite waits."""
+        started, told = time.monotonic(), False
+        while True:
+            address = self.path.absolute().as_uri() + self._locking
+            database = sqlite3.connect(address, timeout=0.2, isolation_level=None, uri=True)
+            try:
+                database.execute("PRAGMA foreign_keys = ON")
+                database.execute(begin)
+                database.execute("SELECT count(*) FROM sqlite_master")
+                return database
+            except sqlite3.Error as error:
+                database.close()
+                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
+                    raise
+            if not self._locking and not has_locks(self.path.parent):
+                self._locking = "?vfs=unix-dotfile"
+            if (waited := time.monotonic() - started) > _LONGEST_WAIT:
+                raise InputError(self.path, f"is still locked; {_CURE}")
+            if waited > _QUIET_WAIT and not told:
+                _log.warning("%s: is locked, so cliptell is waiting; %s", self.path, _CURE)
+                told = True
 
     def _has_tables(self, database: sqlite3.Connection) -> bool:
         if not database.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:

@@ -3,25 +3,35 @@
 import logging
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
 from pathlib import Path
 
 from cliptell.archive.identity import (
-    Sighting,
-    Stamp,
+    FULLY_SAMPLED,
+    Change,
+    FileStat,
+    Location,
+    change_of,
     fingerprint_of,
     joined,
     locate,
     relative,
-    stamp_of,
+    sampled,
+    signature_of,
+    stat_of,
+    twin_fingerprint,
+    unfinished,
 )
 from cliptell.errors import InputError
-from cliptell.storage.rows import Key, Row
+from cliptell.rows.row import Key, Row
 from cliptell.storage.writers import encodable
 
 _log = logging.getLogger(__name__)
+
+_DEEPEST = 5
+"""Of several copies that have moved, each keeps the row whose path ends most like its own, by up
+to this many parts."""
 
 
 @dataclass(slots=True)
@@ -30,112 +40,175 @@ class Match:
 
     file: str
     """As typed; for a file that gets a new row or name, as its row will spell it."""
-    place: str
-    """The absolute path."""
-    stamp: Stamp | None
+    path: str
+    """Absolute."""
+    stat: FileStat | None
     fingerprint: str
     """Empty if the file is gone or cannot be read."""
     rows: list[Row] = field(default_factory=list)
     """Its own. There are several where a person has typed one in."""
     moved: bool = False
     """Whether `rows` still have its old name."""
+    change: Change | None = None
+    """Why `rows` have another fingerprint."""
     original: list[Row] = field(default_factory=list)
     """For a copy that has no rows yet, those of the video that it is a copy of."""
     replaced: list[Row] = field(default_factory=list)
     """The rows of other videos that have had its path."""
 
     @property
+    def captioned(self) -> list[Row]:
+        return [row for row in self.rows if row.captions]
+
+    @property
     def keys(self) -> list[Key]:
         """Of its rows, once they have been rearranged."""
         if self.moved or self.original:
             return [(encodable(self.file), self.fingerprint)]
-        return [row.key for row in [row for row in self.rows if row.captions] or self.rows]
+        keys = [row.key for row in self.captioned or self.rows]
+        if self.change == "retagged":
+            keys = [(name, self.fingerprint) for name, _ in keys]
+        return list(dict.fromkeys(keys))
 
 
 class Matcher:
-    def __init__(self, results: Path, rows: Sequence[Row], seen: Mapping[Key, Sighting]) -> None:
-        self.folder = str(results.absolute().parent)
-        self._written = (stamp_of(str(results)) or Stamp(0, 0, 0)).modified
-        self._here = str(Path.cwd())
-        self._rows = rows
-        self._seen = {row: sighting for row in rows if (sighting := seen.get(row.key))}
-        self._read: dict[str, str] = {}
-        self._claimed: set[Row] = set()
-        self._places: dict[Row, str] = {}
+    """`here` is the folder that the files are named from."""
+
+    def __init__(
+        self, results: Path, rows: Sequence[Row], seen: Mapping[Key, Location], here: str
+    ) -> None:
+        self.folder, self.here = os.path.normpath(results.absolute().parent), here
+        self._results, self._rows = results, rows
+        self._written = (stat_of(str(results)) or FileStat(0, 0, 0)).modified
+        self._seen = {row: location for row in rows if (location := seen.get(row.key))}
         self._contents = {
             row: row.fingerprint or (self._seen[row].fingerprint if row in self._seen else "")
             for row in rows
         }
-        # Sightings that have no row yet are from a run that was stopped, and spare a reading too.
-        self._stamped = {(s.path, s.stamp): s.fingerprint for s in seen.values() if s.fingerprint}
+        # Locations that have no row yet are from a run that was stopped, and spare a reading too.
+        self._unchanged = {(s.path, s.stat): s.fingerprint for s in seen.values() if s.fingerprint}
+        self._renamed = {(sampled(s.fingerprint), s.stat[:2]): r for r, s in self._seen.items()}
+        self._alike: dict[str, dict[str, Row | str]] = defaultdict(dict)
+        """For what is sampled, each video that has it: its fingerprint, and a row or a path."""
+        for row, content in self._contents.items():
+            if row.signature or content not in self._alike[sampled(content)]:
+                self._alike[sampled(content)][content] = row
+        self._read: dict[str, str] = {}
+        self._claimed: set[Row] = set()
+        self._paths: dict[Row, str] = {}
+        self._at: dict[str, list[Row]] = {}
+        self._named: set[str] = set()
 
     def match(self, files: Sequence[str]) -> list[Match]:
-        places = [joined(self._here, file) for file in files]
-        self._place_rows(set(places))
-        at: dict[str, list[Row]] = defaultdict(list)
-        for row, place in self._places.items():
-            at[place].append(row)
-
-        matches = []
-        for file, place in zip(files, places, strict=True):
-            stamp = stamp_of(place)
-            match = Match(file, place, stamp, self._content_at(place, stamp))
-            for row in at.get(place, ()):
-                (match.rows if self._is_of(row, match, at[place]) else match.replaced).append(row)
-            self._claimed.update(match.rows)
-            for row in match.rows:
-                if row.captions and not self._contents[row]:
-                    self._contents[row] = match.fingerprint
-            matches.append(match)
-        strangers = [match for match in matches if not any(row.captions for row in match.rows)]
-        if strangers:
-            self._recognise(strangers)
-            self._name([match for match in strangers if match.moved or not match.rows])
+        paths = [joined(self.here, file) for file in files]
+        self._named = set(paths)
+        self._find_rows()
+        matches = [
+            self._match_in_place(file, path) for file, path in zip(files, paths, strict=True)
+        ]
+        if unmatched := [match for match in matches if not match.captioned]:
+            readable = [match for match in unmatched if match.fingerprint]
+            self._follow_moves(readable)
+            self._find_originals(readable)
+            self._name([match for match in unmatched if match.moved or not match.rows])
         return matches
 
     def gone(self, matches: Iterable[Match]) -> list[Row]:
         """The rows whose video is surely no longer where it was."""
-        present = {row for match in matches if match.stamp for row in match.rows}
-        return [row for row in self._rows if row not in present and self._has_left(row)]
+        present = {row for match in matches if match.stat for row in match.rows}
+        left = (row for row in self._rows if row not in present and self._has_left(row))
+        return [row for row in left if self._has_left(row, self._locate(row))]
 
     def content(self, row: Row) -> str:
         """The fingerprint of the row's video, if that is known."""
         return self._contents[row]
 
-    def _place_rows(self, named: set[str]) -> None:
+    def _locate(self, row: Row) -> str:
+        return locate(row.place, self._seen.get(row), self.folder)
+
+    def _find_rows(self) -> None:
         for row in self._rows:
-            place = joined(self.folder, seen.path) if (seen := self._seen.get(row)) else None
-            if place is None or (place not in named and not os.path.lexists(place)):
+            path = joined(self.folder, seen.path) if (seen := self._seen.get(row)) else None
+            if path is None or (path not in self._named and not os.path.lexists(path)):
                 # The results may have been moved, or have come without their index.
-                if (spelt := joined(self._here, row.file)) in named:
-                    place = spelt
-                elif place is None:
-                    place = locate(row.file, None, self.folder)
-            self._places[row] = place
+                own = joined(self.folder, row.place)
+                if row.settings and own in self._named:
+                    path = own
+                elif (spelt := joined(self.here, row.file)) in self._named:
+                    path = spelt
+                elif path is None or not seen or not Path(seen.folder, self._results.name).exists():
+                    path = self._locate(row)
+            self._paths[row] = path
 
         # A row that a person has added under a video's name belongs to that video.
-        typed = [row for row in self._rows if not self._contents[row] and row not in self._seen]
-        if typed := [row for row in typed if not row.model]:
-            namesakes = {row.file: row for row in self._rows if self._contents[row]}
-            for row in typed:
-                if other := namesakes.get(row.file):
-                    self._contents[row] = self._contents[other]
-                    self._places[row] = self._places[other]
+        typed = [r for r in self._rows if not (self._contents[r] or r in self._seen or r.model)]
+        namesakes = {row.file: row for row in self._rows if self._contents[row]} if typed else {}
+        for row in typed:
+            if other := namesakes.get(row.file):
+                self._contents[row], self._paths[row] = self._contents[other], self._paths[other]
+        for row, path in self._paths.items():
+            self._at.setdefault(path, []).append(row)
 
-    def _content_at(self, place: str, stamp: Stamp | None) -> str:
-        if not stamp:
+    def _match_in_place(self, file: str, path: str) -> Match:
+        stat = stat_of(path)
+        match = Match(file, path, stat, self._content_at(path, stat))
+        there = self._at.get(path, [])
+        match.rows = [row for row in there if self._is_of(row, match, there)]
+        if match.fingerprint and not any(row.model for row in match.captioned):
+            for row in (row for row in reversed(there) if row.captions and row not in match.rows):
+                if change := change_of(row, self._seen.get(row), path):
+                    same = [
+                        other for other in there if self._contents[other] == self._contents[row]
+                    ]
+                    match.rows, match.change = list(dict.fromkeys(same + match.rows)), change
+                    break
+        match.replaced = [row for row in there if row not in match.rows]
+        self._claimed.update(match.rows)
+        for row in match.captioned:
+            self._contents[row] = self._contents[row] or match.fingerprint
+        return match
+
+    def _content_at(self, path: str, stat: FileStat | None) -> str:
+        """The fingerprint that the row of this file has, or is to have."""
+        if not stat:
             return ""
-        if known := self._stamped.get((relative(place, self.folder), stamp)):
-            return known
-        if place not in self._read:
-            self._read[place] = fingerprint_of(place)
-            if len(self._read) % 20_000 == 0:
-                _log.info("Looked at %s files so far", f"{len(self._read):,}")
-        return self._read[place]
+        if path not in self._read:
+            if not (content := self._unchanged.get((relative(path, self.folder), stat))):
+                content = fingerprint_of(path)
+                if stat.size > FULLY_SAMPLED and content and self._alike.get(content):
+                    content = self._told_apart(path, stat, content)
+                if (len(self._read) + 1) % 20_000 == 0:
+                    _log.info("Looked at %s files so far", f"{len(self._read) + 1:,}")
+            self._read[path] = content
+            self._alike[sampled(content)].setdefault(content, path)
+        return self._read[path]
+
+    def _told_apart(self, path: str, stat: FileStat, samples: str) -> str:
+        """Which of the videos that have these samples it is. Only a doubt costs a full reading."""
+        renamed = self._renamed.get((samples, stat[:2]))
+        if renamed and (self._paths[renamed] == path or not os.path.lexists(self._paths[renamed])):
+            return self._contents[renamed]
+        there = [row for row in self._at.get(path, ()) if sampled(self._contents[row]) == samples]
+        # As where the whole archive has been copied to another disk.
+        if len(there) == 1 and len(self._alike[samples]) == 1:
+            seen = self._seen.get(there[0])
+            if not seen or seen.folder != self.folder:
+                return self._contents[there[0]]
+        signature = signature_of(path)
+        for content, other in self._alike[samples].items():
+            if isinstance(other, Row):
+                if other.signature != unfinished(other.signature):
+                    if other.signature == signature:
+                        return content
+                    continue
+                other = self._paths[other]
+            if fingerprint_of(other) != samples or signature_of(other) == signature:
+                return content
+        return twin_fingerprint(samples, signature)
 
     def _is_of(self, row: Row, match: Match, neighbours: Sequence[Row]) -> bool:
         """Whether a row that has the file's path describes the file that is there now."""
-        if not match.fingerprint or not match.stamp:
+        if not match.fingerprint or not match.stat:
             return True  # A file that has gone, perhaps with its drive, keeps its row.
         if row.error:
             return True  # If the file has changed, it is tried again in this row.
@@ -146,94 +219,126 @@ class Matcher:
         if any(self._contents[other] == match.fingerprint for other in neighbours):
             return False
         if seen := self._seen.get(row):
-            return seen.stamp.size == match.stamp.size
-        older = match.stamp.modified <= self._written
-        return older or _may_last(match.place, row.duration)
+            return seen.stat.size == match.stat.size
+        return match.stat.modified <= self._written or _may_last(match.path, row.duration)
 
-    def _recognise(self, strangers: Sequence[Match]) -> None:
-        """Find the rows of files that have been moved or copied."""
-        # By what is known of a video, then by the place where it was.
-        known: dict[object, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
-        for row, place in self._places.items():
-            seen = self._seen.get(row)
-            if content := self._contents[row]:
-                known[content][place].append(row)
-            elif seen and row not in self._claimed:
-                known[seen.stamp[:2]][place].append(row)
-                known[seen.stamp.size, Path(place).name][place].append(row)
-        stamped = [(match, match.stamp) for match in strangers if match.fingerprint and match.stamp]
-        left: dict[object, dict[str, list[list[Row]]]] = {}
-        # Where several copies have moved, each should keep its own corrections.
-        for same_name in (True, False):
-            for match, stamp in stamped:
-                name = Path(match.place).name
-                for clue in (match.fingerprint, stamp[:2], (stamp.size, name)):
-                    if match.moved or clue not in known:
-                        continue
-                    if clue not in left:
-                        left[clue] = self._departed(known[clue])
-                    groups = left[clue].get(name, []) if same_name else chain(*left[clue].values())
-                    self._move_to(match, groups)
+    def _follow_moves(self, unmatched: Sequence[Match]) -> None:
+        """Give each file the rows of a video like it that has left its place."""
+        videos = defaultdict(list)
+        for row, path in self._paths.items():
+            if row not in self._claimed:
+                videos[path, self._contents[row]].append(row)
 
-        current = defaultdict(list)
-        for match, _ in stamped:
-            if match.moved:
-                current[match.fingerprint].append(match.rows)
+        def clues(path: str, content: str, stat: FileStat | None) -> list[object]:
+            old = [stat[:2], (stat.size, _name(path))] if stat else []  # All that 0.1 knew.
+            return [content, *old] if content else [*old]
+
+        def of_rows(rows: list[Row]) -> list[object]:
+            content, seen = self._contents[rows[0]], self._seen.get(rows[0])
+            return clues(self._paths[rows[0]], content, None if content or not seen else seen.stat)
+
+        self._pair(
+            unmatched, videos.values(), lambda m: clues(m.path, m.fingerprint, m.stat), of_rows
+        )
+
+        # A file that was retagged as well is looked for under its old name only.
+        rest = [match for match in unmatched if not match.moved and not match.rows]
+        names = {_name(match.path) for match in rest}
+        left = [
+            rows
+            for (path, _), rows in videos.items()
+            if _name(path) in names and rows[0].signature and self._is_free(rows)
+        ]
+        names = {_name(self._paths[rows[0]]) for rows in left}
+        rest = [match for match in rest if _name(match.path) in names]
+        self._pair(rest, left, lambda m: [signature_of(m.path)], lambda rows: [rows[0].signature])
+        for match in rest:
+            match.change = "retagged" if match.moved else None
+
+    def _pair(
+        self,
+        matches: Sequence[Match],
+        videos: Iterable[list[Row]],
+        of_match: Callable[[Match], list[object]],
+        of_rows: Callable[[list[Row]], list[object]],
+    ) -> None:
+        waiting = [(match, of_match(match)) for match in matches]
+        wanted = {clue for _, clues in waiting for clue in clues}
+        left = [r for r in videos if not wanted.isdisjoint(of_rows(r)) and self._is_free(r)]
+        for depth in range(_DEEPEST, -1, -1):
+            left = [rows for rows in left if rows[0] not in self._claimed]
+            free = defaultdict(list)
+            for rows in reversed(left):
+                for clue in of_rows(rows):
+                    free[clue, _tail(self._paths[rows[0]], depth)].append(rows)
+            waiting = [(match, clues) for match, clues in waiting if left and not match.moved]
+            for match, clues in waiting:
+                for clue in clues:
+                    found = free.get((clue, _tail(match.path, depth)))
+                    while found and not match.moved:
+                        rows = found.pop()
+                        useful = not match.rows or any(row.captions for row in rows)
+                        if useful and rows[0] not in self._claimed:
+                            self._claimed.update(rows)
+                            match.rows, match.moved = [*rows, *match.rows], True
+
+    def _find_originals(self, unmatched: Sequence[Match]) -> None:
+        """A copy gets the rows of the original in which a person has written most."""
+        copies = [match for match in unmatched if not match.captioned]
+        wanted = {match.fingerprint for match in copies}
+        sources: dict[tuple[str, str], list[Row]] = defaultdict(list)
+        for row, path in self._paths.items():
+            if row.captions and self._contents[row] in wanted:
+                sources[self._contents[row], path].append(row)
+        sources |= {(m.fingerprint, m.path): m.captioned for m in unmatched if m.moved}
         best: dict[str, list[Row]] = {}
-        for match, _ in stamped:
-            if not any(row.captions for row in match.rows):
-                if (content := match.fingerprint) not in best:
-                    sources = [*known.get(content, {}).values(), *current[content]]
-                    best[content] = max(sources, key=_worth, default=[])
-                match.original = [row for row in best[content] if row.captions]
+        for (content, _), rows in sources.items():
+            best[content] = max(best.get(content, rows), rows, key=_worth)
+        for match in copies:
+            match.original = best.get(match.fingerprint, [])
 
-    def _departed(self, places: Mapping[str, list[Row]]) -> dict[str, list[list[Row]]]:
-        """The rows of each place that its video has left, by the file's name."""
-        groups = defaultdict(list)
-        for place, rows in places.items():
-            if self._has_left(rows[0]):
-                groups[Path(place).name].append(rows)
-        return groups
+    def _is_free(self, rows: list[Row]) -> bool:
+        return rows[0] not in self._claimed and self._has_left(rows[0])
 
-    def _move_to(self, match: Match, groups: Iterable[list[Row]]) -> None:
-        free = [rows for rows in groups if self._claimed.isdisjoint(rows)]
-        free = [rows for rows in free if not match.rows or any(row.captions for row in rows)]
-        if rows := max(free, key=lambda rows: _likeness(rows[0].file, match.file), default=None):
-            self._claimed.update(rows)
-            match.rows, match.moved = [*rows, *match.rows], True
-
-    def _has_left(self, row: Row) -> bool:
-        place = self._places[row]
+    def _has_left(self, row: Row, path: str | None = None) -> bool:
+        path = path or self._paths[row]
         try:
-            os.stat(place)  # noqa: PTH116
+            os.stat(path)  # noqa: PTH116
         except (FileNotFoundError, NotADirectoryError, ValueError):
             return True
         except OSError:
             return False
-        stamp, seen = stamp_of(place), self._seen.get(row)
-        if content := self._contents[row]:
-            return self._content_at(place, stamp) not in ("", content)
-        return bool(stamp and seen and seen.stamp.size != stamp.size)
+        stat, seen = stat_of(path), self._seen.get(row)
+        if not (content := self._contents[row]):
+            return bool(stat and seen and seen.stat.size != stat.size)
+        if self._content_at(path, stat) in ("", content):
+            return False
+        namesakes = [other for other in self._at.get(path, ()) if self._contents[other] == content]
+        return path in self._named or not any(change_of(r, seen, path) for r in [row, *namesakes])
 
     def _name(self, matches: Sequence[Match]) -> None:
         """Another folder's file may have a row under the name as it was typed."""
         moving = {row for match in matches if match.moved for row in match.rows}
         taken = defaultdict(set)
-        for row, place in self._places.items():
+        for row, path in self._paths.items():
             if row not in moving:
-                taken[row.key[0]].add(place)
+                taken[row.key[0]].add(path)
         for match in matches:
-            if taken.get(encodable(match.file), set()) - {match.place}:
-                match.file = match.place
+            if taken.get(encodable(match.file), set()) - {match.path}:
+                match.file = match.path
+
+
+def _name(path: str) -> str:
+    return path.rpartition(os.sep)[2]
+
+
+def _tail(path: str, depth: int) -> tuple[str, ...]:
+    return tuple(path.rsplit(os.sep, depth)[1:])
 
 
 def _worth(rows: Sequence[Row]) -> tuple[int, int]:
     captions = [caption for row in rows for caption in row.captions]
     return sum(bool(caption.corrected) for caption in captions), len(captions)
-
-
-def _likeness(old: str, new: str) -> int:
-    return len(os.path.commonprefix([old[::-1], new[::-1]]))  # noqa: RUF071 - of text, not paths
 
 
 def _may_last(path: str, duration: float | None) -> bool:

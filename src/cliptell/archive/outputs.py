@@ -1,48 +1,92 @@
 """The outputs that cannot be resumed: a stream, and a text or subtitle file written whole."""
 
-import hashlib
 import io
 import logging
 import os
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import TextIO
 
-from cliptell.archive.plan import Flags
-from cliptell.archive.state import Maker, State
+from cliptell.archive.ledger import Ledger
+from cliptell.archive.options import RunOptions
 from cliptell.errors import InputError, UsageError
-from cliptell.results import Result
-from cliptell.storage.atomic import write_text
+from cliptell.results import SPEECH, Result, Timed
+from cliptell.rows.file import is_results_file
+from cliptell.rows.layouts import RESULT_COLUMNS, flatten
+from cliptell.rows.row import TRACK, Row
 from cliptell.storage.safeguards import keep_backup
-from cliptell.storage.sniffing import is_results_file
-from cliptell.storage.writers import header, render
+from cliptell.storage.writers import (
+    SUBTITLES,
+    as_cell,
+    csv_line,
+    cues,
+    encodable,
+    json_line,
+    one_line,
+    shown,
+    timestamp,
+)
+from cliptell.tracks import TRACKS
 
 _log = logging.getLogger(__name__)
+
+
+class Renderer:
+    """Results as text in one format. Only JSONL and CSV have a place for a failure.
+
+    Plain text shows the `tracks` that were asked for, and the files' names if `named`.
+    """
+
+    def __init__(self, format: str, named: bool = False, tracks: Iterable[str] = ()) -> None:
+        self.format, self._named, self._tracks = format, named, list(tracks)
+        names = (t.name for t in TRACKS.values() if not t.flag or t.name in self._tracks)
+        self._columns = [*RESULT_COLUMNS, *(TRACK + name for name in names if name != SPEECH)]
+        self.header = csv_line(self._columns) + "\n" if format == "csv" else ""
+
+    def __call__(self, result: Result) -> str:
+        if self.format == "jsonl":
+            return json_line(result.to_row()) + "\n"
+        if self.format == "csv":
+            records = flatten(Row(result.to_row()))
+            cells = (map(as_cell, map(values.get, self._columns)) for values in records)
+            return "".join(csv_line(own) + "\n" for own in cells)
+        if result.error:
+            return ""
+        if self.format in SUBTITLES:
+            return cues(result.segments, self.format)
+        name, timed = f"{shown(result.file)}: " * self._named, len(result.segments) > 1
+        lines = [_times(segment) * timed + segment.text for segment in result.segments]
+        for track in self._tracks:
+            spans = result.all_tracks.get(track, ())
+            lines += (f"{_times(span)}{TRACKS[track].label}: {span.text}" for span in spans)
+        return encodable("".join(f"{name}{one_line(line)}\n" for line in lines))
+
+
+def _times(span: Timed) -> str:
+    return f"[{timestamp(span.start)} --> {timestamp(span.end)}] "
 
 
 class Stream:
     """Standard output, or a pipe or device at `path`."""
 
-    def __init__(self, path: Path | None, stdout: TextIO, format: str, named: bool) -> None:
-        self._path = path
-        self._stdout = stdout
-        self._format = format
-        self._named = named
-        self._pending = header(format)
+    def __init__(self, path: Path | None, stdout: TextIO, render: Renderer) -> None:
+        self._path, self._stdout, self._render = path, stdout, render
+        self._pending = render.header
         try:
             self._file = path.open("a", encoding="utf-8") if path else None
         except OSError as error:
             raise self._failure(error) from error
         if not path and isinstance(stdout, io.TextIOWrapper):
             # Plain text is for the user's terminal; the other formats are UTF-8 by definition.
-            encoding = None if format == "text" else "utf-8"
+            encoding = None if render.format == "text" else "utf-8"
             stdout.reconfigure(encoding=encoding, errors="backslashreplace")
 
     def add(self, result: Result) -> None:
         # On a terminal, a progress bar swaps `sys.stdout` so as to stay below our lines.
         stream = self._file or (sys.stdout if self._stdout.isatty() else self._stdout)
-        if text := render(result, self._format, named=self._named):
+        if text := self._render(result):
             text, self._pending = self._pending + text, ""
             try:
                 stream.write(text)
@@ -54,7 +98,7 @@ class Stream:
                 os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
                 raise self._failure(error) from error
 
-    def close(self) -> None:
+    def finish(self) -> None:
         if self._file:
             with suppress(OSError):
                 self._file.close()
@@ -66,48 +110,33 @@ class Stream:
 class Document:
     """Replaces only what cliptell wrote there and nobody has edited, or else keeps a backup."""
 
-    def __init__(self, path: Path, format: str, named: bool, flags: Flags) -> None:
-        self._path = path
-        self._format = format
-        self._named = named
-        self._flags = flags
-        self._parts: list[str] = []
-        self._check()
+    def __init__(self, path: Path, render: Renderer, run: RunOptions) -> None:
+        self._path, self._render, self._run = path, render, run
+        self._text = ""
+        self._needs_backup(Ledger(path.parent))
 
     def add(self, result: Result) -> None:
-        if not result.error:
-            self._parts.append(render(result, self._format, named=self._named))
+        self._text += self._render(result)
 
-    def save(self, maker: Maker) -> None:
+    def finish(self) -> None:
         """Write the file, unless every input failed."""
-        if not self._parts:
-            return
-        if (previous := self._check()) is None:  # Again, as captioning may have taken hours.
-            _log.info("The old %s is kept as %s", self._path, keep_backup(self._path).name)
-        text = header(self._format) + "".join(self._parts)
-        digests = (*(previous or ()), hashlib.sha256(text.encode()).hexdigest())
-        timeline = self._flags.timeline
-        State(maker.name, maker.fingerprint, timeline, digests=digests).save(self._path)
-        write_text(self._path, text)
+        if self._text:
+            if self._needs_backup(ledger := Ledger(self._path.parent)):  # Hours may have passed.
+                _log.info("The old %s is kept as %s", self._path, keep_backup(self._path).name)
+            ledger.put_text(self._path.name, self._text)
 
-    def _check(self) -> tuple[str, ...] | None:
-        """The digest of what is there, if anything; None if that is not cliptell's own."""
-        try:
-            if not self._path.exists() or not self._path.stat().st_size:
-                return ()
-            with self._path.open("rb") as stream:
-                digest = hashlib.file_digest(stream, "sha256").hexdigest()
-        except OSError as error:
-            raise InputError(self._path, f"cannot be read: {error.strerror}") from error
-        state = State.load(self._path)
-        if state and digest in state.digests:
-            return (digest,)
-        if is_results_file(self._path):
-            raise UsageError(f"{self._path}: is a results file; choose another --output")
-        flags = "--overwrite --discard-edits" if state else "--overwrite"
-        if not (self._flags.discard_edits if state else self._flags.overwrite):
+    def _needs_backup(self, ledger: Ledger) -> bool:
+        """Raises unless the file may be replaced."""
+        path = self._path
+        if ledger.is_free(path.name) or not path.stat().st_size:
+            return False
+        if is_results_file(path):
+            raise UsageError(f"{path}: is a results file; choose another --output")
+        edited = path.name in ledger.names()
+        flags = "--overwrite --discard-edits" if edited else "--overwrite"
+        if not (self._run.discard_edits if edited else self._run.overwrite):
             raise UsageError(
-                f"{self._path}: {'has been edited' if state else 'exists'}; choose another "
-                f"--output, or replace it with {flags}, which keeps the old file"
+                f"{path}: {'has been edited' if edited else 'exists'}; choose another --output, or "
+                f"replace it with {flags}, which keeps the old file"
             )
-        return None
+        return True

@@ -3,46 +3,33 @@
 import os
 import sys
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import groupby
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from cliptell.archive.inputs import Shard, find_inputs, is_media
-from cliptell.archive.journal import Journal
-from cliptell.archive.outputs import Document, Stream
-from cliptell.archive.plan import Flags, Plan, Task
+from cliptell.archive.options import RunOptions
+from cliptell.archive.outputs import Document, Renderer, Stream
+from cliptell.archive.plan import ModelInfo, Plan, Task
 from cliptell.archive.sidecars import Sidecars
-from cliptell.archive.state import Maker
+from cliptell.archive.tracking import TrackReader, revised, tracks_to_read
+from cliptell.archive.writer import ArchiveWriter
 from cliptell.captioner import Captioner
 from cliptell.describers import loading
 from cliptell.describers.options import ModelOptions
-from cliptell.errors import InputError, UsageError
-from cliptell.results import Result, Speech
+from cliptell.errors import UsageError
+from cliptell.results import Result
+from cliptell.rows.row import Row
 from cliptell.storage.safeguards import locked
 from cliptell.storage.writers import FORMATS, SUBTITLES
+from cliptell.tracks import TRACKS, TrackOptions
 from cliptell.video.pool import Decoders, decoding_task
 
 _BY_EXTENSION = {f".{name}": name for name in FORMATS} | {".txt": "text", ".ndjson": "jsonl"}
-
-
-@dataclass(frozen=True)
-class Job(Flags):
-    """The command line's options, apart from the model's."""
-
-    paths: Sequence[str]
-    format: str | None = None
-    output: Path | None = None
-    sidecar: bool = False
-    speech_model: str | None = None
-    speech_language: str | None = None
-    shard: Shard = field(default_factory=Shard)
-    ray: str | None = None
-    """A cluster's address, or "local" to start one."""
-    workers: int | None = None
-    timeout: float | None = None
 
 
 @dataclass
@@ -51,10 +38,10 @@ class Tally:
     """What there was to do, and what an earlier run had done."""
     captioned: int = 0
     completed: int = 0
-    """Files that kept their captions, and gained embeddings or speech."""
+    """Files that kept their captions, and gained embeddings or a track."""
     failed: int = 0
     faults: int = 0
-    """Sidecars that could not be written, and sound that could not be transcribed."""
+    """Sidecars that could not be written, and tracks that were asked for and could not be read."""
     resumable: bool = False
 
     @property
@@ -62,7 +49,7 @@ class Tally:
         return len(self.plan.tasks)
 
 
-class Watcher(Protocol):
+class Progress(Protocol):
     """Hears how a run goes."""
 
     def started(self, tally: Tally) -> None: ...
@@ -77,40 +64,34 @@ class Engine(Protocol):
     """Where the model runs: in this process, or on Ray."""
 
     @property
-    def maker(self) -> Maker: ...
+    def model(self) -> ModelInfo: ...
 
-    def caption(self, files: Sequence[str]) -> Generator[Result, None, None]:
+    def caption(
+        self, files: Sequence[str], timeline: bool | None, watchers: Mapping[str, Any]
+    ) -> Generator[Result, None, None]:
         """A result for each file, in order."""
 
 
-def run(job: Job, options: ModelOptions, watcher: Watcher) -> Tally:
-    """Caption what is left to caption. Cheap refusals come before the model loads."""
-    format = _format(job)
+def run(
+    asked: RunOptions, options: ModelOptions, progress: Progress, captioner: Captioner | None = None
+) -> Tally:
+    """Caption what is left to caption. Cheap refusals come before the model loads.
+
+    A `captioner` is used in place of loading one, and `options` then say what it is.
+    """
+    format = _format(asked)
     # With --sidecar and no --output, a subtitle format is the sidecars' alone.
-    shown_as = "text" if job.sidecar and format in SUBTITLES and not job.output else format
-    output = job.output if job.output and _is_storable(job.output) else None
+    shown_as = "text" if asked.sidecar and format in SUBTITLES and not asked.output else format
+    output = asked.output if asked.output and _is_storable(asked.output) else None
     tally = Tally(resumable=output is not None and format in ("jsonl", "csv"))
-    _check(job, shown_as, tally.resumable)
+    _check(asked, shown_as, tally.resumable)
+    files = _files(asked, shown_as)
 
-    files = [
-        file for file in find_inputs(job.paths, may_be_empty=job.prune) if job.shard.holds(file)
-    ]
-    if shown_as in SUBTITLES and len(files) > 1:
-        raise UsageError(
-            f"a {format} file describes one video, and there are {len(files)}; "
-            f"use --sidecar --format {format} without --output to write one beside each"
-        )
-    named = len(files) > 1 or files != list(job.paths)
-    sidecars = Sidecars(format, job.discard_edits) if job.sidecar else None
-    if sidecars and not job.output and shown_as == "text" and not job.overwrite:
-        todo = [file for file in files if not sidecars.exists(file)]
-        tally.plan.done, files = len(files) - len(todo), todo
+    def fault(message: str) -> None:
+        tally.faults += 1
+        progress.failed(message)
 
-    def write_sidecar(file: str, result: Result) -> None:
-        if sidecars:
-            with _as_fault(tally, watcher):
-                sidecars.add(file, result)
-
+    sidecars = Sidecars(format, asked.discard_edits, fault) if asked.sidecar else None
     stdout = sys.stdout  # Before an engine diverts it.
     with ExitStack() as stack:
         if output:
@@ -120,121 +101,134 @@ def run(job: Job, options: ModelOptions, watcher: Watcher) -> Tally:
 
         @cache
         def engine() -> Engine:
-            first = next((task.file for task in tally.plan.tasks if task.needs_model), None)
-            return stack.enter_context(_engine(job, options, first))
+            if captioner:
+                return _LocalEngine(captioner)
+            first = next((task for task in tally.plan.tasks if task.needs_model), None)
+            return stack.enter_context(_engine(asked, options, first))
 
         if output and tally.resumable:
-            stored = write_sidecar if sidecars else None
-            journal = Journal(
-                output, format, job, options.model_name, lambda: engine().maker, stored
-            )
-            tally.plan = stack.enter_context(closing(journal)).plan
-            journal.resume(files, sidecars.recognise if sidecars else None)
+            writer = ArchiveWriter(output, format, asked, options, lambda: engine().model, sidecars)
+            tally.plan = stack.enter_context(closing(writer)).plan
+            writer.resume(files)
             for failure in tally.plan.failures:
-                watcher.failed(failure)
-            _work(job, options, engine, journal.add, tally, watcher)
-            journal.finish()
+                progress.failed(failure)
+            _work(asked, options, engine, writer.add, tally, progress)
+            writer.finish()
         else:
-            target: Document | Stream
-            if output:
-                target = Document(output, format, named, job)
-            else:
-                target = stack.enter_context(closing(Stream(job.output, stdout, shown_as, named)))
+            render = Renderer(shown_as, len(files) > 1 or files != list(asked.paths), asked.tracks)
+            target = (
+                Document(output, render, asked) if output else Stream(asked.output, stdout, render)
+            )
+            if sidecars and not asked.output and shown_as == "text" and not asked.overwrite:
+                todo = [file for file in files if not sidecars.exists(file)]
+                tally.plan.done, files = len(files) - len(todo), todo
 
-            def add(task: Task, result: Result | None, speech: tuple[Speech, ...] | None) -> None:
-                assert result
-                write_sidecar(task.file, result)
-                target.add(replace(result, speech=speech))
+            def add(task: Task, result: Result) -> None:
+                row = revised(Row.of(result, settings={"prompt": options.prompt}))
+                if sidecars:
+                    sidecars.add(task.path, row)
+                target.add(row.result())
 
-            tally.plan.tasks = [Task(file, speech=job.speech) for file in files]
-            _work(job, options, engine, add, tally, watcher)
-            if isinstance(target, Document) and files:
-                target.save(engine().maker)
+            tracks = [*asked.tracks]
+            tracks = tracks_to_read(tracks) if shown_as in ("jsonl", "csv") else tracks
+            tally.plan.tasks = [Task(file, file, asked.timeline, tracks) for file in files]
+            _work(asked, options, engine, add, tally, progress)
+            target.finish()
     if sidecars:
         sidecars.report()
     return tally
 
 
 def _work(
-    job: Job,
+    asked: RunOptions,
     options: ModelOptions,
     engine: Callable[[], Engine],
-    add: Callable[[Task, Result | None, tuple[Speech, ...] | None], None],
+    add: Callable[[Task, Result], None],
     tally: Tally,
-    watcher: Watcher,
+    progress: Progress,
 ) -> None:
     tasks = tally.plan.tasks
-    with ExitStack() as stack:
-        if any(task.speech for task in tasks):
-            from cliptell.speech import DEFAULT_MODEL, Transcriber
-
-            transcriber = Transcriber(
-                job.speech_model or DEFAULT_MODEL,
-                language=job.speech_language,
-                threads=options.threads,
-                timeout=job.timeout,
-            )
-            stack.enter_context(transcriber)
-        if wanted := [task for task in tasks if task.needs_model]:
-            results = stack.enter_context(closing(_once_each(wanted, engine())))
-        watcher.started(tally)
-        for task in tasks:
-            result, speech = next(results) if task.needs_model else None, None
-            failure = result.error if result else None
-            if task.speech and (task.texts or not failure):
-                written = [segment.text for segment in result.segments] if result else []
-                with _as_fault(tally, watcher):
-                    speech = transcriber.transcribe(task.file, captions=[*task.texts, *written])
-            add(task, result, speech)
-            if failure:
-                tally.failed += 1
-                watcher.failed(failure)
-            elif task.captions:
-                tally.captioned += 1
-            else:
-                tally.completed += 1
-            watcher.advanced(tally, result if task.captions else None)
+    names = {name for task in tasks for name in task.tracks}
+    about = options.threads, asked.timeout, asked.speech_model, asked.speech_language
+    with closing(TrackReader(names, TrackOptions(*about))) as tracks:
+        if any(task.needs_model for task in tasks):
+            engine()  # Loads the model, so that progress counts from the first file.
+        progress.started(tally)
+        with closing(_results(tasks, engine, tracks)) as results:
+            for task, result in results:
+                if task.texts or not result.error:
+                    result = tracks.complete(result, task.path, task.tracks, task.texts)
+                add(task, result)
+                if result.error:
+                    tally.failed += 1
+                    progress.failed(result.error)
+                elif task.captions:
+                    tally.captioned += 1
+                else:
+                    tally.completed += 1
+                for name in result.track_errors.keys() & asked.tracks:
+                    tally.faults += 1
+                    progress.failed(f"{task.file}: no {name} track: {result.track_errors[name]}")
+                progress.advanced(tally, result if task.captions else None)
 
 
-def _once_each(tasks: Sequence[Task], engine: Engine) -> Generator[Result, None, None]:
-    """A result for each task. Of several copies of a video, the model sees the first."""
+def _results(
+    tasks: Sequence[Task], engine: Callable[[], Engine], tracks: TrackReader
+) -> Generator[tuple[Task, Result], None, None]:
+    """Each task with what the model says of it. Those that ask the same of it go together."""
+
+    def request(task: Task) -> tuple[bool, str, list[str]]:
+        return task.needs_model, str(task.timeline), list(tracks.watchers(task.tracks))
+
+    for (needs_model, _, watched), alike in groupby(sorted(tasks, key=request), request):
+        if needs_model:
+            yield from _once_each(list(alike), engine(), tracks.watchers(watched))
+        else:
+            yield from ((task, Result(task.file, None, None, (), "")) for task in alike)
+
+
+def _once_each(
+    tasks: Sequence[Task], engine: Engine, watchers: Mapping[str, Any]
+) -> Iterator[tuple[Task, Result]]:
+    """Of several copies of a video, the model sees the first."""
     contents = [task.fingerprint or place for place, task in enumerate(tasks)]
     left, first = Counter(contents), dict[str | int, str]()
     for task, content in zip(tasks, contents, strict=True):
-        first.setdefault(content, task.file)
+        first.setdefault(content, task.path)
     held: dict[str | int, Result] = {}
-    with closing(engine.caption(list(first.values()))) as results:
+    with closing(engine.caption(list(first.values()), tasks[0].timeline, watchers)) as results:
         for task, content in zip(tasks, contents, strict=True):
             result = held.pop(content, None) or next(results)
             left[content] -= 1
             if left[content]:
                 held[content] = result
             error = result.error and task.file + result.error.removeprefix(result.file)
-            yield replace(result, file=task.file, error=error)
+            yield task, replace(result, file=task.file, error=error)
         next(results, None)  # Lets the engine end as it does when all has gone well.
 
 
-@contextmanager
-def _as_fault(tally: Tally, watcher: Watcher) -> Iterator[None]:
-    """For what may fail without costing a file its caption."""
-    try:
-        yield
-    except InputError as error:
-        tally.faults += 1
-        watcher.failed(str(error))
+def _files(asked: RunOptions, format: str) -> list[str]:
+    shard = Shard.parse(asked.shard or "1/1")
+    files = list(filter(shard.holds, find_inputs(asked.paths, may_be_empty=asked.prune)))
+    if format in SUBTITLES and len(files) > 1:
+        raise UsageError(
+            f"a {format} file describes one video, and there are {len(files)}; "
+            f"use --sidecar --format {format} without --output to write one beside each"
+        )
+    return [file.removeprefix(f"{asked.base}{os.sep}") for file in files] if asked.base else files
 
 
-def _format(job: Job) -> str:
-    choices = ", ".join(FORMATS)
-    if job.format is not None:
-        if job.format not in FORMATS:
-            raise UsageError(f"unknown --format {job.format!r}; choose from {choices}")
-        return job.format
-    if not job.output or not job.output.suffix:
+def _format(asked: RunOptions) -> str:
+    choices, output = ", ".join(FORMATS), asked.output
+    if asked.format is not None:
+        if asked.format not in FORMATS:
+            raise UsageError(f"unknown --format {asked.format!r}; choose from {choices}")
+        return asked.format
+    if not output or not output.suffix:
         return "text"
-    if format := _BY_EXTENSION.get(job.output.suffix.lower()):
+    if format := _BY_EXTENSION.get(output.suffix.lower()):
         return format
-    raise UsageError(f"{job.output}: its extension names no format; add --format with {choices}")
+    raise UsageError(f"{output}: its extension names no format; add --format with {choices}")
 
 
 def _is_storable(output: Path) -> bool:
@@ -248,54 +242,52 @@ def _is_storable(output: Path) -> bool:
     return os.path.isfile(output) or not os.path.exists(output)  # noqa: PTH110, PTH113
 
 
-def _check(job: Job, format: str, resumable: bool) -> None:
-    for flag, given in (("--prune", job.prune), ("--recaption", job.recaption)):
+def _check(asked: RunOptions, format: str, resumable: bool) -> None:
+    for flag, given in (("--prune", asked.prune), ("--recaption", asked.recaption)):
         if given and not resumable:
             raise UsageError(f"{flag} needs the JSONL or CSV --output of the earlier run")
-    if job.discard_edits and not (job.overwrite or job.recaption):
+    if asked.discard_edits and not (asked.overwrite or asked.recaption):
         raise UsageError("--discard-edits goes with --overwrite or --recaption")
-    if job.speech and format in SUBTITLES:
-        raise UsageError(f"{format} has no place for speech; write jsonl, csv or text")
-    if (job.speech_model or job.speech_language) and not job.speech:
+    for track in (TRACKS[name] for name in asked.tracks):
+        if format in SUBTITLES and not track.revise:
+            raise UsageError(f"{format} has no place for --{track.flag}; write jsonl, csv or text")
+    if (asked.speech_model or asked.speech_language) and "speech" not in asked.tracks:
         raise UsageError("--speech-model and --speech-language go with --speech")
-    if job.keep_embeddings and not resumable:
+    if asked.keep_embeddings and not resumable:
         raise UsageError("--keep-embeddings needs a JSONL or CSV --output to keep them beside")
-    if job.retry_failed and not (resumable or job.sidecar):
+    if asked.retry_failed and not (resumable or asked.sidecar):
         raise UsageError("--retry-failed needs the JSONL or CSV --output of the earlier run")
-    if job.timeout is not None and not 0 < job.timeout < 1e7:
-        raise UsageError(f"--timeout takes a positive number of seconds, not {job.timeout:g}")
+    if asked.timeout is not None and not 0 < asked.timeout < 1e7:
+        raise UsageError(f"--timeout takes a positive number of seconds, not {asked.timeout:g}")
 
 
-def _engine(job: Job, options: ModelOptions, first: str | None) -> AbstractContextManager[Engine]:
-    if job.ray is None:
-        return _local_engine(job, options, first)
+def _engine(
+    asked: RunOptions, options: ModelOptions, first: Task | None
+) -> AbstractContextManager[Engine]:
+    if asked.ray is None:
+        return _local_engine(asked, options, first)
     from cliptell.archive.cluster import ray_engine
 
-    return ray_engine(
-        job.ray,
-        options,
-        timeline=job.timeline,
-        workers=job.workers,
-        timeout=job.timeout,
-    )
+    return ray_engine(asked.ray, options, workers=asked.workers, timeout=asked.timeout)
 
 
+@dataclass
 class _LocalEngine:
-    def __init__(self, captioner: Captioner, timeline: bool) -> None:
-        self._captioner = captioner
-        self._timeline = timeline
+    captioner: Captioner
 
     @property
-    def maker(self) -> Maker:
-        return Maker.of(self._captioner.describer)
+    def model(self) -> ModelInfo:
+        return ModelInfo.of(self.captioner.describer)
 
-    def caption(self, files: Sequence[str]) -> Generator[Result, None, None]:
-        return self._captioner.caption_many(files, timeline=self._timeline)
+    def caption(
+        self, files: Sequence[str], timeline: bool | None, watchers: Mapping[str, Any]
+    ) -> Generator[Result, None, None]:
+        return self.captioner.caption_many(files, timeline=timeline, watchers=watchers)
 
 
 @contextmanager
-def _local_engine(job: Job, options: ModelOptions, first: str | None) -> Iterator[Engine]:
-    with closing(Decoders(job.timeout, job.workers)) as decoders:
+def _local_engine(asked: RunOptions, options: ModelOptions, first: Task | None) -> Iterator[Engine]:
+    with closing(Decoders(asked.timeout, asked.workers)) as decoders:
         if first and (sampling := loading.expected_sampling(options)):
-            decoders.anticipate(decoding_task(first, sampling, job.timeline))
-        yield _LocalEngine(Captioner(loading.load_describer(options), decoders), job.timeline)
+            decoders.anticipate(decoding_task(first.path, sampling, first.timeline))
+        yield _LocalEngine(Captioner(loading.load_describer(options), decoders))

@@ -1,71 +1,70 @@
-"""A caption file beside each video: `a.v2.mp4` gets `a.v2.txt`.
+"""A caption file beside each video: `a.v2.mp4` gets `a.v2.txt`."""
 
-A hidden ledger in each folder lists the sidecars as they were written, so that only one that
-nobody has edited is ever replaced.
-"""
-
-import hashlib
 import logging
-import os
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from cliptell.archive.identity import fingerprint_of, sampled
+from cliptell.archive.ledger import Ledger
 from cliptell.errors import InputError
-from cliptell.results import Result
-from cliptell.storage.atomic import write_text
+from cliptell.rows.file import is_results_file
+from cliptell.rows.row import Row
 from cliptell.storage.safeguards import keep_backup
-from cliptell.storage.sniffing import is_results_file
-from cliptell.storage.writers import SUBTITLES, encodable, header, one_line, render
+from cliptell.storage.writers import SUBTITLES, cues, encodable, one_line
 from cliptell.video.discover import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 
 _log = logging.getLogger(__name__)
 
-LEDGER = ".cliptell-sidecars"
-_LEDGER_VERSION = "cliptell sidecars 1\n"
-_LARGEST = 2**26
-
 
 class Sidecars:
-    def __init__(self, format: str, discard_edits: bool) -> None:
+    """The ledger has each under its video's fingerprint. `failed` hears what cannot be written."""
+
+    def __init__(self, format: str, discard_edits: bool, failed: Callable[[str], None]) -> None:
         self._format = format if format in SUBTITLES else "txt"
-        self._discard_edits = discard_edits
+        self._discard_edits, self._failed = discard_edits, failed
         self._kept: list[Path] = []
         self._owners = cache(_owners)
-        self._ledger = cache(_read_ledger)
+        self._ledger = cache(Ledger)
 
     def exists(self, file: str) -> bool:
-        """Whether `file` has a sidecar. One that is older than its video is reported."""
+        """Whether `file` has a sidecar, other than one for a video that had its path before."""
         path = self._path(file)
         with suppress(OSError):
-            status = path.lstat()
-            if status.st_size:
-                if Path(file).stat().st_mtime > status.st_mtime:
+            status, video = path.lstat(), Path(file).stat()
+            if status.st_size and max(video.st_mtime, video.st_ctime) >= status.st_mtime:
+                if key := self._ledger(path.parent).key_of(path.name):
+                    return key == fingerprint_of(file)
+                if video.st_mtime > status.st_mtime:
                     self._kept.append(path)
-                return True
+            return status.st_size > 0
         return False
 
-    def add(self, file: str, result: Result) -> None:
-        """Write the sidecar of a file that has a caption. Raises `InputError`."""
-        if not (text := self._text(result)):
+    def add(self, file: str, row: Row) -> None:
+        """Write the sidecar of a file that has a caption."""
+        if not (text := self._text(row)):
             return
         path = self._path(file)
-        present = _content(path)
-        if present and present != text and _entry(path, present) not in self._ledger(path.parent):
-            if not self._discard_edits or is_results_file(path):
-                self._kept.append(path)
-                return
-            keep_backup(path)
-        self._record(path, text)
-        if present != text:
-            write_text(path, text.decode())
+        try:
+            ledger = self._ledger(path.parent)
+            if not (ledger.is_free(path.name) or _holds(path, "") or _holds(path, text)):
+                if not self._discard_edits or is_results_file(path):
+                    self._kept.append(path)
+                    return
+                keep_backup(path)
+            ledger.put_text(path.name, text, sampled(row.fingerprint) or fingerprint_of(file))
+        except InputError as error:
+            self._failed(str(error))
 
-    def recognise(self, file: str, result: Result) -> None:
-        """Enter in the ledger a sidecar from before there was one, if it is just this result."""
+    def recognise(self, file: str, rows: Iterable[Row]) -> None:
+        """Enter in the ledger a sidecar from before there was one, if it is just a row's text."""
         path = self._path(file)
-        if (text := self._text(result)) and _content(path) == text:
-            with suppress(InputError):
-                self._record(path, text)
+        with suppress(InputError):
+            if not (ledger := self._ledger(path.parent)).is_free(path.name):
+                for row in rows:
+                    if _holds(path, self._text(row)):
+                        ledger.record(path.name, sampled(row.fingerprint))
 
     def report(self) -> None:
         if self._kept:
@@ -84,22 +83,12 @@ class Sidecars:
         plain = owner == path.name and path.suffix.lower() != f".{self._format}"
         return path.parent / f"{path.stem if plain else path.name}.{self._format}"
 
-    def _record(self, path: Path, text: bytes) -> None:
-        entries = self._ledger(path.parent)
-        if (entry := _entry(path, text)) not in entries:
-            try:
-                with (path.parent / LEDGER).open("a", encoding="ascii") as ledger:
-                    ledger.write(f"{'' if ledger.tell() else _LEDGER_VERSION}{entry}\n")
-            except OSError as error:
-                raise InputError(path, f"cannot be written: {error.strerror}") from error
-            entries.add(entry)
-
-    def _text(self, result: Result) -> bytes:
-        if not (line := one_line(result.caption or "")):
-            return b""
+    def _text(self, row: Row) -> str:
+        if not (line := one_line(row.summary or "")):
+            return ""
         if self._format == "txt":
-            return (encodable(line) + "\n").encode()
-        return (header(self._format) + render(result, self._format)).encode()
+            return encodable(line) + "\n"
+        return cues((caption.segment() for caption in row.captions), self._format)
 
 
 def _owners(folder: Path) -> dict[str, str]:
@@ -115,24 +104,8 @@ def _owners(folder: Path) -> dict[str, str]:
     return {}
 
 
-def _read_ledger(folder: Path) -> set[str]:
-    try:
-        return set((folder / LEDGER).read_text("ascii", "replace").splitlines())
-    except OSError:
-        return set()
-
-
-def _entry(path: Path, text: bytes) -> str:
-    return hashlib.blake2b(os.fsencode(path.name) + b"/" + text, digest_size=12).hexdigest()
-
-
-def _content(path: Path) -> bytes:
-    """Empty only where nothing would be lost by writing there."""
-    try:
-        if not os.path.lexists(path):
-            return b""
-        if path.is_file() and path.stat().st_size < _LARGEST:
-            return path.read_bytes()
-    except OSError:
-        pass
-    return b"unreadable"
+def _holds(path: Path, text: str) -> bool:
+    data = text.encode()
+    with suppress(OSError):
+        return path.is_file() and path.stat().st_size == len(data) and path.read_bytes() == data
+    return False

@@ -27,8 +27,8 @@ def ablate(
         Option(
             "--table",
             metavar="NAME",
-            help="d2, scst, vadd, gamma, lambda, frames or backbones; repeatable. "
-            "The default is all but backbones.",
+            help="d2, scst, vadd, gamma, lambda, frames, backbones or encoder; repeatable. "
+            "The default is all but the last two.",
         ),
     ] = None,
     seeds: Annotated[int, Option(min=1, max=20, help="How often each variant is trained.")] = 3,

@@ -33,7 +33,7 @@ def explain(
     if find_bundle(options.model_name) is None:
         raise UsageError(f"{options.model} is not a cliptell model, so it shows no attention")
     with Captioner(load_describer(options)) as captioner:
-        result = captioner.caption(video, explain=True)
+        result = captioner.caption(video, timeline=False, explain=True)
     for warning in result.warnings:
         warn(f"{video}: {warning}")
 

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
+from cliptell.cli.search import After, Before, Camera, Like, Weak
 from cliptell.cli.terminal import progress_bars, say, warn
 from cliptell.errors import Interrupted
+from cliptell.tracks import TRACKS
 
 if TYPE_CHECKING:
     from cliptell.archive.export import Exported
@@ -30,9 +32,9 @@ def export(
             "--format",
             "-f",
             metavar="FORMAT",
-            help="jsonl, csv, vtt, srt or parquet for the results again; clips, videofolder or "
-            "webdataset for a folder of cut clips; otio, edl or fcpxml for an editing program; "
-            "html for one page. By default, the extension of --out.",
+            help="jsonl, csv or parquet for the results again; vtt, srt or chapters; clips, "
+            "videofolder or webdataset for a folder of cut clips; otio, edl or fcpxml for an "
+            "editing program; html for one page. By default, the extension of --out.",
         ),
     ] = None,
     query: Annotated[
@@ -64,6 +66,11 @@ def export(
             rich_help_panel=_FILTERS,
         ),
     ] = None,
+    like: Like = None,
+    weak: Weak = False,
+    after: After = None,
+    before: Before = None,
+    camera: Camera = None,
     min_duration: Annotated[
         float | None,
         Option(min=0, metavar="S", help="At least S seconds long.", rich_help_panel=_FILTERS),
@@ -82,28 +89,84 @@ def export(
             rich_help_panel=_FILTERS,
         ),
     ] = None,
+    min_motion: Annotated[
+        float | None,
+        Option(
+            min=0,
+            max=1,
+            metavar="X",
+            help="In which at least this share of the picture moves. 0.001 drops still ones.",
+            rich_help_panel=_FILTERS,
+        ),
+    ] = None,
+    min_sharpness: Annotated[
+        float | None,
+        Option(
+            min=0,
+            max=1,
+            metavar="X",
+            help="At least this sharp. 0.4 drops blurred ones.",
+            rich_help_panel=_FILTERS,
+        ),
+    ] = None,
+    without_text: Annotated[
+        bool, Option("--without-text", help="With no text on screen.", rich_help_panel=_FILTERS)
+    ] = False,
+    distinct: Annotated[
+        bool,
+        Option("--distinct", help="One of each set of near-duplicates.", rich_help_panel=_FILTERS),
+    ] = False,
+    track: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help=f"Make subtitles or chapters of this track: {', '.join(TRACKS)}.",
+        ),
+    ] = None,
+    prefix: Annotated[
+        str | None, Option(metavar="TEXT", help="Put this before every caption.")
+    ] = None,
+    editor: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="The program that a sequence is for: final-cut, resolve, premiere or kdenlive.",
+        ),
+    ] = None,
     overwrite: Annotated[
         bool, Option("--overwrite", help="Replace files that are in the way, edited ones too.")
     ] = False,
 ) -> None:
     """Turn results into clips, a data set, an editing sequence, a page or another table."""
+    from cliptell import Archive
     from cliptell.archive.export.formats import FOLDER_FORMATS, choose_format
-    from cliptell.archive.library import Archive
 
     format = choose_format(out, format)
     try:
         with Archive(*results) as archive, _progress() as progress:
             if query and archive.without_pictures:
-                say("hint: --query sees the pictures only after caption --keep-embeddings")
+                say("hint: --query misses some pictures; caption --keep-embeddings adds them")
             exported = archive.export(
                 out,
                 format,
                 query=query,
                 top=top,
                 folder=folder,
+                like=like,
+                weak=weak,
+                after=after,
+                before=before,
+                camera=camera,
                 min_duration=min_duration,
                 max_duration=max_duration,
                 min_confidence=min_confidence,
+                min_motion=min_motion,
+                min_sharpness=min_sharpness,
+                without_text=without_text,
+                distinct=distinct,
+                track=track,
+                prefix=prefix,
+                editor=editor,
                 overwrite=overwrite,
                 progress=progress,
             )
@@ -133,8 +196,10 @@ def _report(exported: "Exported", out: Path) -> None:
     summary = f"Exported {_count(exported.segments, 'segment')} to {place}"
     if exported.reused:
         summary += f"; {exported.reused:,} already done"
-    if exported.failures:
-        summary += f"; {_count(len(exported.failures), 'file')} failed"
+    for name, count in exported.dropped.items():
+        summary += f"; --{name.replace('_', '-')} dropped {count:,}"
+    if failed := {failure.path for failure in exported.failures}:
+        summary += f"; {_count(len(failed), 'file')} failed"
     say(f"{summary}.")
 
 

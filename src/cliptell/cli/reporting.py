@@ -5,23 +5,20 @@ import time
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
+from cliptell.archive.identity import stat_of
+from cliptell.archive.options import RunOptions
 from cliptell.archive.plan import Plan
-from cliptell.archive.run import Job, Tally
+from cliptell.archive.run import Tally
 from cliptell.cli.terminal import progress_bars, say, warn
 from cliptell.results import Result
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-_LONG_VIDEO = 60
-"""Seconds. The models learn from clips no longer than this."""
-
 
 class Reporter:
-    def __init__(self, job: Job, model: str) -> None:
-        self._job, self._model = job, model
-        self._timeline = job.timeline
-        self._long: Result | None = None
+    def __init__(self, asked: RunOptions, model: str) -> None:
+        self._asked, self._model = asked, model
         self._started = time.monotonic()
         self._bars: Progress | None = None
 
@@ -29,8 +26,6 @@ class Reporter:
         if result:
             for warning in result.warnings:
                 warn(f"{result.file}: {warning}")
-            if not self._timeline and (result.duration or 0) > _LONG_VIDEO:
-                self._long = self._long or result
         if self._bars:
             rate = self._rate(tally)
             self._bars.update(self._bars.task_ids[0], advance=1, description=f"Captioning, {rate}")
@@ -44,17 +39,18 @@ class Reporter:
 
     def summarise(self, tally: Tally) -> None:
         plan = tally.plan
-        if tally.total != 1 or tally.completed or plan.done or plan.failures:
+        if tally.total != 1 or tally.completed or plan.done or plan.failures or plan.removed:
             summary = f"Captioned {_files(tally.captioned)}"
             if tally.total:
                 summary += f" in {self._elapsed()} ({self._rate(tally)})"
-            wanted = (("speech", self._job.speech), ("embeddings", self._job.keep_embeddings))
+            wanted = [*self._asked.tracks, *(["embeddings"] if self._asked.keep_embeddings else [])]
             counts = {
-                f"given {' or '.join(name for name, on in wanted if on)}": tally.completed,
+                f"given {' or '.join(wanted)}" if wanted else "brought up to date": tally.completed,
                 "already done": plan.done,
+                f"removed from the archive, as {self._asked.output}.removed says": plan.removed,
                 "failed": tally.failed,
                 "failed before": len(plan.failures),
-                "left without a sidecar or speech": tally.faults,
+                "left without a sidecar or a track": tally.faults,
             }
             say(summary + "".join(f"; {n:,} {what}" for what, n in counts.items() if n) + ".")
         if plan.moved:
@@ -64,17 +60,21 @@ class Reporter:
         if plan.failures or (tally.resumable and tally.failed and tally.total > 1):
             say("hint: --retry-failed tries the failures again")
         self._explain_what_stays(plan)
-        if self._long:
-            length = timedelta(seconds=round(self._long.duration or 0))
-            say(f"hint: {self._long.file} lasts {length}; --timeline captions each of its shots")
 
     def _explain_what_stays(self, plan: Plan) -> None:
         if plan.corrected:
             say(
-                f"hint: kept the corrections in {_files(plan.corrected)}; "
-                "--discard-edits replaces them too, and keeps the old file"
+                f"hint: kept the corrections or notes in {_files(plan.corrected)}, and their cuts; "
+                "--overwrite --discard-edits replaces them too, and keeps the old file"
             )
-        if plan.outdated and not (self._job.overwrite or self._job.recaption):
+        again = self._asked.overwrite or self._asked.recaption
+        if plan.unasked and not again:
+            say(
+                f"hint: nothing was asked of {_files(plan.unasked)} that had captions from another "
+                "--prompt or --detail; give another --output, or replace them with --recaption, "
+                "which keeps the old file"
+            )
+        elif plan.outdated and not again:
             say(
                 f"hint: kept the captions that {' and '.join(sorted(plan.outdated))} wrote for "
                 f"{_files(plan.outdated.total())}; --recaption does them again with {self._model}"
@@ -89,7 +89,8 @@ class Reporter:
     def started(self, tally: Tally) -> None:
         self._started = time.monotonic()
         # One clip takes a moment, of which importing Rich would be a good part.
-        if sys.stderr.isatty() and tally.total > (0 if self._timeline else 1):
+        brief = tally.total == 1 and not self._asked.tracks and not self._asked.timeline
+        if sys.stderr.isatty() and tally.total and not (brief and _is_small(tally.plan)):
             self._bars = progress_bars()
             self._bars.speed_estimate_period = 3600  # Rows can be minutes apart.
             self._bars.add_task("Captioning", total=tally.total if tally.total > 1 else None)
@@ -104,6 +105,11 @@ class Reporter:
             tally.captioned + tally.completed + tally.failed
         )
         return f"{1 / each:.1f} files/s" if each <= 1 else f"{each:.1f} s/file"
+
+
+def _is_small(plan: Plan) -> bool:
+    stat = stat_of(plan.tasks[0].path)
+    return not stat or stat.size < 2**22
 
 
 def _files(count: int) -> str:

@@ -8,19 +8,22 @@ from typer import Argument, Option
 
 from cliptell.cli.options import with_model_options
 from cliptell.describers.options import ModelOptions
-from cliptell.errors import require_extra
+from cliptell.errors import UsageError, require_extra
 from cliptell.server.settings import Settings
+from cliptell.tracks import TRACKS
 
+_FOLDER = "For a folder"
 _LIMITS = "Limits"
 
 
 @with_model_options()
 def serve(
-    results: Annotated[
+    source: Annotated[
         Path | None,
         Argument(
-            metavar="[RESULTS]",
-            help="A JSONL or CSV file that cliptell caption wrote, to browse and correct.",
+            metavar="[FOLDER | RESULTS]",
+            help="A folder of videos to caption and watch, or a JSONL or CSV results file. "
+            "By default, the archive in your data folder.",
         ),
     ] = None,
     host: Annotated[
@@ -37,6 +40,18 @@ def serve(
         list[str] | None,
         Option(metavar="NAME", help="Accept this Host and Origin on loopback, for a proxy."),
     ] = None,
+    timeline: Annotated[
+        bool | None,
+        Option(
+            help="Caption each shot. By default, of a video over a minute.", rich_help_panel=_FOLDER
+        ),
+    ] = None,
+    speech: Annotated[
+        bool, Option("--speech", help="Also store what is said.", rich_help_panel=_FOLDER)
+    ] = False,
+    text: Annotated[
+        bool, Option("--text", help="Also store the text on screen.", rich_help_panel=_FOLDER)
+    ] = False,
     max_upload_mb: Annotated[
         float,
         Option(metavar="MB", help="The largest file.", rich_help_panel=_LIMITS),
@@ -71,10 +86,12 @@ def serve(
     require_extra(
         "serve", "cliptell serve", "fastapi", "prometheus_client", "python_multipart", "uvicorn"
     )
-    from cliptell.archive.library import Archive
+    from cliptell.archive.options import RunOptions
     from cliptell.describers.loading import BUNDLED_MODELS, load_describer
-    from cliptell.server.captioning import LazyModel
+    from cliptell.rows.file import read_rows
+    from cliptell.server.library import Library
     from cliptell.server.process import run
+    from cliptell.server.turns import LazyModel
 
     settings = Settings(
         host=host,
@@ -86,18 +103,18 @@ def serve(
         concurrency=concurrency,
         decode_timeout=timeout,
     )
-    if results is None:
-        run(lambda: load_describer(options), settings)
+    library = Library(source, settings)
+    flags: dict[str | None, bool] = {"speech": speech, "text": text}
+    tracks = [name for name, track in TRACKS.items() if flags.get(track.flag)]
+    if not library.folder and (tracks or timeline is not None):
+        raise UsageError("--timeline, --speech and --text go with a folder")
+    asked = RunOptions((), timeline=timeline, tracks=tracks, timeout=timeout)
+    # Added videos should match the rest. A file is not trusted to name a model to download.
+    name = next((row.model for row in read_rows(library.archive.paths[0])), "") if source else ""
+    hardware = {field: getattr(options, field) for field in ("runtime", "device", "threads")}
+    if source is None or options != ModelOptions(**hardware):  # So that a mistake shows now.
+        run(lambda: load_describer(options), settings, library, (asked, options))
         return
-    with Archive(results) as archive:
-        hardware = {name: getattr(options, name) for name in ("runtime", "device", "threads")}
-        if options != ModelOptions(**hardware):  # So that a mistake in the flags shows now.
-            run(lambda: load_describer(options), settings, archive)
-            return
-        # Added videos should match the rest. A file is not trusted to name a model to download.
-        name = next((hit.model for hit in archive.search(top=1)), "")
-        if name in BUNDLED_MODELS:
-            options = replace(options, model=name)
-        else:
-            name = BUNDLED_MODELS[0]
-        run(lambda: LazyModel(name, lambda: load_describer(options)), settings, archive)
+    own = replace(options, model=name) if name in BUNDLED_MODELS else options
+    model = LazyModel(own.model_name, lambda: load_describer(own))
+    run(lambda: model, settings, library, (asked, own))

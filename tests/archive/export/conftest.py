@@ -6,9 +6,16 @@ import numpy as np
 import pytest
 
 from cliptell import Archive
+from cliptell.archive.export import job
 from tests.archive.export.rows import AWKWARD_NAME, FILM_ROW, OTHER_ROW
 from tests.clips import numbered, scene
 from tests.sounds import silence, tone, write_film
+
+
+@pytest.fixture(autouse=True)
+def own_cache_and_one_decoder(tmp_path_factory, monkeypatch, warm_decoders):
+    monkeypatch.setattr(job, "Decoders", lambda: warm_decoders)
+    monkeypatch.setenv("CLIPTELL_CACHE", str(tmp_path_factory.mktemp("cache")))
 
 
 @pytest.fixture(scope="session")

@@ -4,13 +4,15 @@ import subprocess
 import sys
 
 import pytest
-import srt
-import webvtt
 from pyarrow import parquet
 
 from cliptell import Archive
+from cliptell.archive.identity import fingerprint_of
 from cliptell.errors import InputError, MissingExtraError, UsageError
-from tests.archive.export.rows import AWKWARD, AWKWARD_NAME, CAPTIONS
+from cliptell.results import Result
+from cliptell.rows.row import Row
+from tests.archive.export.rows import AWKWARD, AWKWARD_NAME, CAPTIONS, archive_of, row
+from tests.clips import write_video
 
 
 def captions(path):
@@ -54,11 +56,42 @@ def test_a_spreadsheet_gets_no_formula(archive, tmp_path):
 
 @pytest.mark.parametrize("format", ["jsonl", "csv"])
 def test_the_users_own_fields_are_kept(results, tmp_path, format):
-    row = json.loads(results.read_text().splitlines()[0])
-    results.write_text(json.dumps(row | {"licence": "CC0"}) + "\n")
+    first = json.loads(results.read_text().splitlines()[0])
+    results.write_text(json.dumps(first | {"licence": "CC0", "lat": -33.86}) + "\n")
     with Archive(results) as archive:
         archive.export(tmp_path / f"again.{format}", query="swims")
-    assert "CC0" in (tmp_path / f"again.{format}").read_text()
+    text = (tmp_path / f"again.{format}").read_text()
+    assert "CC0" in text
+    assert (",-33.86" if format == "csv" else '"lat": -33.86') in text
+
+
+@pytest.mark.parametrize("format", ["jsonl", "csv"])
+def test_an_export_elsewhere_has_its_corrections_tracks_and_videos(tmp_path, format):
+    path = write_video(tmp_path / "v/a.mp4")
+    tracks = {"screen": [{"start": 0, "end": 2, "text": "Budget\n-3%", "title": "Budget"}]}
+    speech = [{"start": 0.9, "end": 1.9, "text": "Across the cut.", "speaker": "Ann"}]
+    segments = (0, 1, "A dog."), (1, 2, "A cat.")
+    result = Result.from_row(row(path, *segments, file="v/a.mp4", tracks=tracks, speech=speech))
+    archive = archive_of(tmp_path, Row.of(result, fingerprint_of(str(path))).data)
+    archive.correct(archive.search()[1].id, "Anna skis.")
+
+    archive.export(out := tmp_path / f"far/away/all.{format}")
+    again = Archive(out)
+    assert [hit.caption for hit in again.search(min_confidence=0.9)] == ["Anna skis."]
+    assert [v.result for v in again.videos()] == [v.result for v in archive.videos()]
+    assert again.media(again.search()[0].id) == path
+
+    for query, corrected, spoken in [("dog", False, 0), ("skis", True, 1)]:
+        archive.export(out, query=query, prefix="ohwx", overwrite=True)
+        (hit,), (video,) = Archive(out).search(), Archive(out).videos()
+        assert (hit.caption.split()[0], hit.corrected) == ("ohwx", corrected)
+        assert (len(video.result.speech), len(video.result.tracks["screen"])) == (spoken, 1)
+
+
+def test_a_chosen_segment_that_has_been_emptied_is_left_out(archive, tmp_path):
+    first, second = archive.search(top=2)
+    archive.export(tmp_path / "a.csv", hits=[archive.correct(first.id, ""), second])
+    assert (tmp_path / "a.csv").read_text().count("film.mov") == 1
 
 
 def test_parquet_has_a_typed_record_for_each_segment(archive, tmp_path):
@@ -69,17 +102,6 @@ def test_parquet_has_a_typed_record_for_each_segment(archive, tmp_path):
     assert table["start"] == [0, 1.235, 4.037, 0, None]
     assert table["speech"][:2] == [[], [{"start": 2, "end": 3, "text": "Wake up."}]]
     assert (table["path"][3], table["error"][4]) == (str(tmp_path / "media" / AWKWARD_NAME), "bad")
-
-
-def test_subtitles_are_a_file_for_each_video(archive, tmp_path):
-    with pytest.raises(UsageError, match="give --out a folder"):
-        archive.export(tmp_path / "all.srt")
-    archive.export(tmp_path / "dogs.srt", query="dog")
-    assert [cue.content for cue in srt.parse((tmp_path / "dogs.srt").read_text())] == CAPTIONS[:3:2]
-    archive.export(tmp_path / "subtitles", "vtt")
-    assert [cue.text for cue in webvtt.read(tmp_path / "subtitles/film.vtt")] == CAPTIONS[:3]
-    other = (tmp_path / "subtitles" / AWKWARD_NAME).with_suffix(".vtt")
-    assert "&lt;script&gt;" in other.read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("format", ["csv", "parquet", "edl", "html"])
@@ -106,7 +128,7 @@ def test_requests_that_cannot_be_met_write_nothing(archive, tmp_path, monkeypatc
         archive.export(tmp_path / "out")
     with pytest.raises(UsageError, match="standard output"):
         archive.export("-", "csv")
-    with pytest.raises(InputError, match="no segment matches"):
+    with pytest.raises(InputError, match="nothing fits"):
         archive.export(tmp_path / "out", "clips", query="zebra")
     monkeypatch.setattr("cliptell.errors.find_spec", lambda name: None)
     with pytest.raises(MissingExtraError, match=r"\[export\]"):

@@ -4,87 +4,164 @@ Clips are encoded afresh, because copying a stream can only start at a keyframe.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from fractions import Fraction
 from pathlib import Path
 
 import av
+import av.logging
 import numpy as np
 from av.container import OutputContainer
 from av.video.frame import PictureType
 from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc, VideoReformatter
 
-from cliptell.archive.export.timecode import standard_rate
+from cliptell.archive.export.timecode import exact_rate
 from cliptell.cpu import available_cores
 from cliptell.errors import InputError
 from cliptell.storage.atomic import replacing
-from cliptell.video.clip import Span
+from cliptell.tracks.recorded import read_recorded
+from cliptell.video.clip import Interval
+from cliptell.video.footage import Footage
 from cliptell.video.hdr import HDR_TRANSFERS, LINEAR
 from cliptell.video.pictures import FrameConverter
 from cliptell.video.reader import Video
-from cliptell.video.sound import Sound
+from cliptell.video.sound import Samples, Sound
 
 _QUALITY = "18"  # x264's CRF, at which the loss is hard to see
 _SAMPLE_RATE = 48_000
 _BITS_PER_CHANNEL = 96_000
 _FINE_TICK = Fraction(1, 90_000)
 _ROUNDING = 0.0012  # seconds; rows and Matroska both keep times to the millisecond
+_LONGEST_FRAME = 0.5  # seconds by which a segment may outlast a whole video
+_SILENCE = 0.003  # of full scale: -50 dB
 _HEARTBEAT = 5  # frames
 _YUV = re.compile(r"yuvj?4\d\dp(\d+le)?")
 _USUAL_MATRICES = (1, 2, 5, 6)  # FFmpeg's numbers for BT.709, none given, and the two of BT.601
 
 
-def cut_clips(path: str, cuts: Sequence[tuple[Span, Path]]) -> Iterator[Path | None]:
-    """For `Job.read`: each clip's file once it is whole."""
-    with Video(path) as video:
-        for span, out in cuts:
-            with replacing(out) as scratch:
-                yield from cut_clip(video, path, span, scratch)
-            yield out
+@dataclass(frozen=True)
+class Cut:
+    span: Interval
+    out: Path
+    recorded: str | None
+    """When the whole video was shot, in ISO 8601, if its row says."""
+
+
+def cut_clips(path: str, cuts: Sequence[Cut]) -> Iterator[Path | None]:
+    """For `Job.read`: each clip's file once it is written. A damaged one gets another name."""
+    video, lost_packets = _open(path)
+    with video:
+        in_file = "".join(span.text for span in read_recorded(path))
+        for cut in cuts:
+            with replacing(out := cut.out.with_suffix(".unchecked")) as scratch:
+                tags = _date_tags(cut.recorded or in_file, cut.span[0])
+                whole = yield from cut_clip(video, path, cut.span, scratch, tags=tags)
+            whole &= not (lost_packets and _has_gap(video, cut.span))
+            yield out.replace(cut.out) if whole else out
 
 
 def cut_clip(
     video: Video,
     path: str,
-    span: Span,
+    span: Interval,
     out: Path,
     *,
     longest_side: int | None = None,
     preset: str = "veryfast",
-) -> Iterator[None]:
+    tags: Mapping[str, str] = {},
+) -> Generator[None, None, bool]:
     """Write the frames on display in `span` of `video`, which is the file at `path`, to `out`.
 
-    It works as it is iterated, and yields every few frames to show that it has not stalled.
+    It works as it is iterated, yields every few frames to show that it has not stalled, and
+    returns whether all could be decoded. None of the original's tags is copied, such as its place.
     """
     if span[0] >= video.duration:
         raise InputError(path, f"has nothing at {span[0]:g} s; it lasts {video.duration:g} s")
     source, timing = video.source, _Timing(video, span)
-    with (
-        out.open("wb") as file,
-        Sound(path, video) as sound,
+    whole = span[1] < video.duration + _LONGEST_FRAME or not video.warnings
+    flags = {"movflags": "+faststart+use_metadata_tags"}
+    with ExitStack() as stack:
         # Opened by name, since moving the index to the front reads the file again.
-        av.open(
-            f"file:{file.name}", "w", "mp4", container_options={"movflags": "+faststart"}
-        ) as mp4,
-    ):
+        name = f"file:{stack.enter_context(out.open('wb')).name}"
+        mp4 = stack.enter_context(av.open(name, "w", "mp4", container_options=flags))
+        mp4.metadata.update(tags)
         pictures = _PictureTrack(mp4, source.converter, timing, longest_side, preset)
-        speaker = _SoundTrack(mp4, sound, timing.span) if sound.track else None
-        for number, (_, frame) in zip(timing.frames, source.frames(timing.frames), strict=True):
+        sounds = [stack.enter_context(Sound(path, video, n)) for n in _tracks(path, video, span)]
+        speakers = [_SoundTrack(mp4, sound, timing.span) for sound in sounds]
+        for number, (found, frame) in zip(timing.frames, source.frames(timing.frames), strict=True):
+            whole &= found == number
             pictures.add(time := float(source.times[number]), frame)
-            if speaker:
+            for speaker in speakers:
                 speaker.write_until(time - timing.span[0])
             if number % _HEARTBEAT == 0:
                 yield
         pictures.finish()
-        if speaker:
+        for speaker in speakers:
             speaker.finish()
+    if isinstance(source, Footage):
+        needed = range(source.keyframe_of(timing.frames.start), timing.frames.stop)
+        whole &= source.damaged.isdisjoint(needed)
+    return whole and not any(sound.damaged for sound in sounds)
+
+
+def _open(path: str) -> tuple[Video, bool]:
+    """The video, and whether its demuxer skipped damage, which FFmpeg only logs."""
+    av.logging.set_level(av.logging.WARNING)
+    av.logging.set_skip_repeated(False)
+    try:
+        with av.logging.Capture() as log:
+            video = Video(path)
+    finally:
+        av.logging.set_level(None)
+    return video, any(level <= av.logging.ERROR or "corrupt" in text for level, _, text in log)
+
+
+def _has_gap(video: Video, span: Interval) -> bool:
+    """Whether a frame is held too long, in `span` or among those on which its frames lean."""
+    source, frames = video.source, _Timing(video, span).frames
+    if not isinstance(source, Footage) or len(source.times) < 2:
+        return False
+    times = source.times[source.keyframe_of(frames.start) : frames.stop]
+    lengths = np.diff(times, append=min(span[1], video.duration))
+    return bool(lengths.max(initial=0) > 1.5 * np.median(np.diff(source.times)))
+
+
+def _date_tags(recorded: str, offset: float) -> dict[str, str]:
+    """MP4's own time is in UTC. Apple's tag keeps the time zone, or the lack of one."""
+    try:
+        time = datetime.fromisoformat(recorded) + timedelta(seconds=int(offset))
+        utc = time.astimezone(UTC) if time.tzinfo else time
+    except (ValueError, OverflowError):
+        return {}
+    return {
+        "creation_time": f"{utc:%Y-%m-%dT%H:%M:%S}Z",
+        "com.apple.quicktime.creationdate": f"{time:%Y-%m-%dT%H:%M:%S%z}",
+    }
+
+
+def _tracks(path: str, video: Video, span: Interval) -> list[int]:
+    """Every sound track. Silent ones go last, because players and loaders take the first."""
+
+    def is_silent(track: int) -> bool:
+        with Sound(path, video, track) as sound:
+            assert sound.track
+            own = sound.track.codec_context
+            pieces = sound.read(span, own.sample_rate, own.layout, pad=False)
+            return not any(abs(samples).max() > _SILENCE for samples in pieces)
+
+    with Sound(path, video) as first:
+        tracks = list(range(len(first.tracks)))
+    return sorted(tracks, key=is_silent) if len(tracks) > 1 else tracks
 
 
 class _Timing:
     """Which frames a clip shows, and when. A steady rate stays exact, and a varying one varies."""
 
-    def __init__(self, video: Video, span: Span) -> None:
-        self.rate = rate = standard_rate(video.frame_rate)
+    def __init__(self, video: Video, span: Interval) -> None:
+        self.rate = rate = exact_rate(video.frame_rate)
         edges = np.append(video.source.times, video.duration)
         first = int(np.clip(np.searchsorted(edges, span[0] + _ROUNDING / 2) - 1, 0, len(edges) - 2))
         last = max(int(np.searchsorted(edges[:-1], span[1] - _ROUNDING / 2)), first + 1)
@@ -113,8 +190,8 @@ class _PictureTrack:
         self._mp4, self._converter, self._timing, self._side = mp4, converter, timing, side
         options = {"crf": _QUALITY, "preset": preset} | ({} if timing.steady else {"bf": "0"})
         self._stream = mp4.add_stream("libx264", timing.rate, options)
-        self._stream.pix_fmt = "yuv420p"
-        codec = self._stream.codec_context
+        self._codec = codec = self._stream.codec_context
+        codec.pix_fmt = "yuv420p"
         codec.time_base = timing.tick
         codec.thread_type, codec.thread_count = "FRAME", min(available_cores(), 8)
         self._scaler = VideoReformatter()
@@ -130,8 +207,8 @@ class _PictureTrack:
             frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
         frame = self._scaler.reformat(
             frame,
-            self._stream.width,
-            self._stream.height,
+            self._codec.width,
+            self._codec.height,
             "yuv420p",
             dst_colorspace=None if self._as_stored else Colorspace.ITU709,
             dst_color_range=ColorRange.MPEG,
@@ -150,7 +227,7 @@ class _PictureTrack:
         shape = self._converter.whole(first).shape[:2]
         scale = min(1.0, (self._side or np.inf) / max(shape))
         # 4:2:0 needs even sides.
-        self._stream.height, self._stream.width = (max(round(n * scale) // 2 * 2, 2) for n in shape)
+        self._codec.height, self._codec.width = (max(round(n * scale) // 2 * 2, 2) for n in shape)
         # Going through RGB is slower, and has to guess the colours of a file that names none.
         self._as_stored = (
             bool(_YUV.fullmatch(first.format.name))
@@ -158,7 +235,7 @@ class _PictureTrack:
             and first.color_trc not in (*HDR_TRANSFERS, LINEAR)
             and first.side_data.get("DISPLAYMATRIX") is None
         )
-        codec = self._stream.codec_context
+        codec = self._codec
         codec.color_range = ColorRange.MPEG
         codec.colorspace, codec.color_primaries, codec.color_trc = (
             (first.colorspace, first.color_primaries, first.color_trc)
@@ -182,13 +259,20 @@ class _PictureTrack:
 
 
 class _SoundTrack:
-    def __init__(self, mp4: OutputContainer, sound: Sound, span: Span) -> None:
+    def __init__(self, mp4: OutputContainer, sound: Sound, span: Interval) -> None:
         assert sound.track
-        self._layout = "mono" if sound.track.channels == 1 else "stereo"
+        layout = sound.track.codec_context.layout
+        self._layout = "mono" if layout.nb_channels == 1 else "stereo"
         self._mp4 = mp4
-        self._stream = mp4.add_stream("aac", _SAMPLE_RATE, layout=self._layout)
-        self._stream.bit_rate = _BITS_PER_CHANNEL * self._stream.channels
-        self._pieces = sound.read(span, _SAMPLE_RATE, self._layout)
+        # FFmpeg 9.1's other coders can loop for ever where a sound follows digital silence.
+        coder = {"aac_coder": "fast"}
+        self._stream = mp4.add_stream("aac", _SAMPLE_RATE, coder, layout=self._layout)
+        codec = self._stream.codec_context
+        codec.bit_rate = _BITS_PER_CHANNEL * codec.channels
+        if re.fullmatch("[a-z]{3}", language := sound.track.language or ""):
+            self._stream.metadata["language"] = language
+        self._pieces = sound.read(span, _SAMPLE_RATE, layout)
+        self._mix = _downmix(layout)
         self._written = 0
 
     def write_until(self, seconds: float) -> None:
@@ -196,7 +280,7 @@ class _SoundTrack:
         while self._written < seconds * _SAMPLE_RATE:
             if (samples := next(self._pieces, None)) is None:
                 return
-            frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples), "fltp", self._layout)
+            frame = av.AudioFrame.from_ndarray(self._mix @ samples, "fltp", self._layout)
             frame.sample_rate, frame.pts = _SAMPLE_RATE, self._written
             frame.time_base = Fraction(1, _SAMPLE_RATE)
             self._written += frame.samples
@@ -205,3 +289,12 @@ class _SoundTrack:
     def finish(self) -> None:
         self.write_until(np.inf)
         self._mp4.mux(self._stream.encode(None))
+
+
+def _downmix(layout: av.AudioLayout) -> Samples:
+    """A matrix to mono or stereo. FFmpeg's drops the subwoofer, where a camera may put a voice."""
+    if layout.nb_channels <= 2:
+        return np.eye(layout.nb_channels, dtype=np.float32)
+    sides = {"L": (1, 0), "R": (0, 1)}
+    weights = np.array([sides.get(each.name[-1:], (0.7, 0.7)) for each in layout.channels]).T
+    return (weights / weights.sum(axis=1).max()).astype(np.float32)

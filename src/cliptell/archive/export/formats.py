@@ -4,93 +4,116 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable
-from importlib import import_module
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
 
-from cliptell.archive.export.job import Exported, Job
+from cliptell.archive.export.job import Exported, Job, Options, Source
 from cliptell.errors import InputError, UsageError, require_extra
 
 if TYPE_CHECKING:
     from cliptell.archive.hits import Hit
-    from cliptell.archive.library import Archive
 
-# Writers are named rather than imported, so that the command line starts without them.
-_WRITERS = {
-    "jsonl": "tables.write_rows",
-    "csv": "tables.write_rows",
-    "vtt": "tables.write_subtitles",
-    "srt": "tables.write_subtitles",
-    "parquet": "tables.write_parquet",
-    "clips": "clips.write_clips",
-    "videofolder": "clips.write_videofolder",
-    "webdataset": "clips.write_webdataset",
-    "otio": "sequences.write_otio",
-    "edl": "sequences.write_edl",
-    "fcpxml": "sequences.write_fcpxml",
-    "html": "gallery.write_html",
+
+@dataclass(frozen=True)
+class Format:
+    label: str
+    writer: str
+    """Named rather than imported, so that the command line starts without it."""
+    suffix: str | None
+    """Of its file. None for a folder."""
+    per_video: bool = False
+    """Whether a file describes one video, so that several need a folder."""
+    options: tuple[str, ...] = ()
+    """Those that only some formats take."""
+
+
+FORMATS = {
+    "jsonl": Format("JSONL", "tables:write_rows", ".jsonl"),
+    "csv": Format("CSV", "tables:write_rows", ".csv"),
+    "parquet": Format("Parquet", "tables:write_parquet", ".parquet"),
+    "vtt": Format("WebVTT subtitles", "subtitles:write_subtitles", ".vtt", True, ("track",)),
+    "srt": Format("SRT subtitles", "subtitles:write_subtitles", ".srt", True, ("track",)),
+    "chapters": Format("Chapters", "subtitles:write_chapters", ".txt", True, ("track",)),
+    "clips": Format("Clips", "clips:write_clips", None),
+    "videofolder": Format("Hugging Face data set", "clips:write_videofolder", None),
+    "webdataset": Format("WebDataset shards", "clips:write_webdataset", None),
+    "otio": Format("OpenTimelineIO", "sequences:write_otio", ".otio", options=("editor",)),
+    "edl": Format("EDL", "sequences:write_edl", ".edl", options=("editor",)),
+    "fcpxml": Format("Final Cut Pro XML", "sequences:write_fcpxml", ".fcpxml", options=("editor",)),
+    "html": Format("Web page", "gallery:write_html", ".html"),
 }
-_LIBRARIES = {"parquet": "pyarrow", "otio": "opentimelineio"}
-
-FORMATS = tuple(_WRITERS)
-FOLDER_FORMATS = ("clips", "videofolder", "webdataset")
-"""The others are one file, with the format's name for its extension."""
+FOLDER_FORMATS = tuple(name for name, format in FORMATS.items() if not format.suffix)
+EDITORS = ("final-cut", "resolve", "premiere", "kdenlive")
 DEFAULT_TOP = 10
-"""A search ranks every picture, so a query without a limit would export the whole archive."""
 
 
 def export(
-    archive: Archive,
+    archive: Source,
     out: str | os.PathLike[str],
     format: str | None = None,
     *,
     query: str | None = None,
     top: int | None = None,
-    folder: str | None = None,
-    min_duration: float | None = None,
-    max_duration: float | None = None,
-    min_confidence: float | None = None,
     hits: Iterable[Hit] | None = None,
+    track: str | None = None,
+    prefix: str | None = None,
+    editor: str | None = None,
+    min_motion: float | None = None,
+    min_sharpness: float | None = None,
+    without_text: bool = False,
+    distinct: bool = False,
     overwrite: bool = False,
     progress: Callable[[int, int], None] | None = None,
+    **filters: Any,
 ) -> Exported:
-    """Write the segments that pass the filters, or else `hits` in their order, to `out`.
+    """Write the segments that pass the `filters` of a search, or else `hits` in order, to `out`.
 
-    `progress` is told how many segments are done and how many there are, and may raise to stop.
+    `progress` is told how many segments of a pass are done and how many it has, and may raise.
     A video that cannot be read is listed in the result's `failures`, and the rest goes on.
     """
     out = Path(out)
     format = choose_format(out, format)
-    filters = (query, top, folder, min_duration, max_duration, min_confidence)
-    filtered = any(value is not None for value in filters)
-    if hits is None:
-        if query is not None and not any(map(str.isalnum, query)):
-            raise UsageError('the query has no words; try something like "a dog in the snow"')
-        hits = archive.search(
-            query or "",
-            DEFAULT_TOP if query and top is None else top,
-            folder=folder,
-            min_duration=min_duration,
-            max_duration=max_duration,
-            min_confidence=min_confidence,
-        )
-        whole = not filtered
-    elif filtered:
-        raise UsageError("export takes either hits or filters, not both")
-    else:
-        whole = False
-    chosen = list({hit.id: hit for hit in hits}.values())
-    if not chosen and not (whole and format in ("jsonl", "csv", "parquet")):
-        cause = (
-            "holds no captions to export" if whole else "no segment matches; nothing was written"
-        )
-        raise InputError(archive.paths[0], cause)
+    measured = min_motion, min_sharpness, without_text, distinct
+    options = Options(track or None, prefix or "", editor or None, *measured, overwrite)
+    _check(options, format)
+    filters = {name: it for name, it in filters.items() if it is not None and it is not False}
+    filtered = bool(filters) or query is not None or top is not None
+    if hits is not None and filtered:
+        raise UsageError("export takes either hits or a search's filters, not both")
+    if query is not None and not any(map(str.isalnum, query)):
+        raise UsageError('the query has no words; try something like "a dog in the snow"')
+    if top is None and (query or "like" in filters):
+        top = DEFAULT_TOP
 
-    job = Job(archive, chosen, out, format, whole, overwrite, progress)
-    module, _, writer = _WRITERS[format].partition(".")
-    job.advance(0)
-    getattr(import_module(f"{__package__}.{module}"), writer)(job)
-    return job.finish()
+    job = Job(archive, out, format, options, progress)
+    narrowed = filtered or hits is not None or options.measures
+    if narrowed or not FORMATS[format].writer.startswith("tables"):
+        if hits is None:
+            hits = archive.search(query or "", None if options.measures else top, **filters)
+        job.selection = _select(job, hits, top)
+        if not job.selection:
+            cause = "no segment matches" if narrowed else "holds no captions to export"
+            if query or "like" in filters:
+                cause = "nothing fits the query, so no segment matches"
+            nothing = InputError(archive.paths[0], f"{cause}; nothing was written")
+            failures = () if any(job.dropped.values()) else job.failures.values()
+            raise next(iter(failures), nothing)
+    unread = job.left_out
+    job.begin(len(job.selection or ()))
+    resolve_name(f"{__package__}.{FORMATS[format].writer}")(job)
+    return job.finish(job.total + unread)
+
+
+def _select(job: Job, found: Iterable[Hit], top: int | None) -> list[Hit]:
+    hits = list({hit.id: hit for hit in found if hit.caption.strip()}.values())
+    if job.options.measures:
+        from cliptell.archive.export.filters import sift
+
+        # A data set keeps the clips that it has, even of a video that cannot be measured now.
+        hits = sift(job, hits, top, keep_unread=job.format in FOLDER_FORMATS)
+    return [replace(hit, caption=job.options.caption(hit.caption)) for hit in hits]
 
 
 def choose_format(out: Path, format: str | None) -> str:
@@ -104,6 +127,15 @@ def choose_format(out: Path, format: str | None) -> str:
             raise UsageError(f"{out}: its extension names no format; give --format: {choices}")
     elif format not in FORMATS:
         raise UsageError(f"unknown format {format!r}; choose from {choices}")
-    if library := _LIBRARIES.get(format):
-        require_extra("export", f"the {format} format", library)
+    if format == "parquet":
+        require_extra("export", "the parquet format", "pyarrow")
     return format
+
+
+def _check(options: Options, format: str) -> None:
+    for name in ("track", "editor"):
+        if getattr(options, name) and name not in FORMATS[format].options:
+            takers = ", ".join(each for each in FORMATS if name in FORMATS[each].options)
+            raise UsageError(f"--{name} is for the formats {takers}, not {format}")
+    if options.editor not in (None, *EDITORS):
+        raise UsageError(f"unknown editor {options.editor!r}; choose from {', '.join(EDITORS)}")

@@ -17,7 +17,8 @@ from cliptell.archive.export.destination import already_there, is_in_the_way, ne
 from cliptell.archive.export.job import Job
 from cliptell.errors import UsageError
 from cliptell.storage.writers import encodable, one_line, timestamp
-from cliptell.video.clip import Sampling, Span
+from cliptell.tracks import TRACKS
+from cliptell.video.clip import Interval, Sampling
 from cliptell.video.reader import Video
 
 if TYPE_CHECKING:
@@ -45,12 +46,12 @@ def write_html(job: Job) -> None:
         page = Template(template).substitute(
             title=_text(job.out.stem),
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-            cards="\n".join(_card(hit, pictures.get(hit.id), job.spoken(hit)) for hit in job.hits),
+            cards="\n".join(_card(job, hit, pictures.get(hit.id)) for hit in job.hits),
         )
         out.write_text(page, encoding="utf-8", newline="")
 
 
-def _thumbnails(path: str, spans: Sequence[Span]) -> Iterator[bytes]:
+def _thumbnails(path: str, spans: Sequence[Interval]) -> Iterator[bytes]:
     with Video(path) as video:
         for span in spans:
             jpeg = io.BytesIO()
@@ -58,16 +59,21 @@ def _thumbnails(path: str, spans: Sequence[Span]) -> Iterator[bytes]:
             yield jpeg.getvalue()
 
 
-def _card(hit: Hit, jpeg: bytes | None, speech: str | None) -> str:
+def _card(job: Job, hit: Hit, jpeg: bytes | None) -> str:
     picture = '<div class="picture">No picture</div>'
     if jpeg:
         source = f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
         picture = f'<img class="picture" alt="" loading="lazy" src="{source}">'
-    said = f"<p><q>{_text(speech)}</q></p>" if speech else ""
+    texts = job.tracks(hit)
+    said = " ".join(
+        f"<p><b>{track.label}</b> {_text(texts[name])}</p>"
+        for name, track in TRACKS.items()
+        if texts.get(name)
+    )
     times = " to ".join(timestamp(time)[:-2] for time in (hit.start, hit.end))
     return (
         f"<li>{picture}<p>{_text(hit.caption)}</p> {said} "
-        f"<small>{_text(hit.file)}</small> <small>{times}</small></li>"
+        f"<small>{_text(str(job.names[hit.path]))}</small> <small>{times}</small></li>"
     )
 
 

@@ -2,21 +2,71 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+import hashlib
+import json
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING, Any, Protocol
 
+from cliptell.archive.export.privacy import shared_names
 from cliptell.errors import InputError
+from cliptell.results import SPEECH, spans_by_segment
 from cliptell.video.pool import Decoders
 from cliptell.video.workers import Task
 
 if TYPE_CHECKING:
-    from cliptell.archive.hits import Hit, Video
-    from cliptell.archive.library import Archive
-    from cliptell.results import Speech
+    from cliptell.archive.hits import Hit
+    from cliptell.rows.row import Row
+
+
+class Video(Protocol):
+    """One row of an archive."""
+
+    @property
+    def id(self) -> str: ...
+    @property
+    def path(self) -> Path: ...
+    @property
+    def row(self) -> Row: ...
+    def portable(self, folder: Path) -> Row: ...
+
+
+class Source(Protocol):
+    """What an export needs of an `Archive`."""
+
+    paths: tuple[Path, ...]
+
+    @property
+    def search(self) -> Callable[..., list[Hit]]: ...
+    def videos(self) -> Iterator[Video]: ...
+    def video(self, id: str) -> Video: ...
+    def media(self, id: str) -> Path | None: ...
+
+
+@dataclass(frozen=True)
+class Options:
+    """Those of `cliptell export` that are not a search's."""
+
+    track: str | None = None
+    prefix: str = ""
+    editor: str | None = None
+    min_motion: float | None = None
+    min_sharpness: float | None = None
+    without_text: bool = False
+    distinct: bool = False
+    overwrite: bool = False
+
+    @property
+    def measures(self) -> bool:
+        """Whether any filter has to look at the frames."""
+        limits = self.min_motion, self.min_sharpness
+        return self.without_text or self.distinct or limits != (None, None)
+
+    def caption(self, text: str) -> str:
+        return f"{self.prefix.rstrip()} {text}".lstrip() if self.prefix and text else text
 
 
 @dataclass(frozen=True)
@@ -31,37 +81,65 @@ class Exported:
     kept: tuple[Path, ...]
     """Files of the user's that were in the way, and were left as they are."""
     failures: tuple[InputError, ...]
-    """One for each video that could not be read."""
+    """One for each video that could not be read, and each segment that is damaged."""
+    left_out: int
+    """How many segments those cost. None in a sequence or a page, where they keep their places."""
+    dropped: dict[str, int]
+    """How many segments each measured filter dropped, by its name."""
 
 
 @dataclass
 class Job:
-    archive: Archive
-    hits: list[Hit]
+    archive: Source
     out: Path
     format: str
-    whole: bool
-    """Whether nothing was filtered out, so that the rows of failed files belong in it too."""
-    overwrite: bool
+    options: Options
     progress: Callable[[int, int], None] | None
+    selection: list[Hit] | None = None
+    """None for the whole archive, the rows of failed files included."""
+    total: int = 0
     done: int = 0
     reused: int = 0
     left_out: int = 0
     kept: list[Path] = field(default_factory=list)
-    failures: dict[Path, InputError] = field(default_factory=dict)
+    failures: dict[str, InputError] = field(default_factory=dict)
+    dropped: dict[str, int] = field(default_factory=dict)
+    measured: dict[str, dict[str, Any]] = field(default_factory=dict)
+    _videos: dict[str, Video] = field(default_factory=dict)
+    _tracks: dict[str, dict[tuple[float, float], dict[str, str]]] = field(default_factory=dict)
+
+    @property
+    def hits(self) -> list[Hit]:
+        assert self.selection is not None, "only tables are written without a selection"
+        return self.selection
 
     @cached_property
-    def videos(self) -> dict[str, Video]:
-        """The rows that the hits come from, by id."""
-        rows = self.archive.videos() if self.whole else map(self.archive.video, by_video(self.hits))
-        return {video.id: video for video in rows}
+    def names(self) -> dict[Path, PurePosixPath]:
+        """What to call each video where others will see it."""
+        return shared_names(hit.path for hit in self.hits)
 
-    def spoken(self, hit: Hit) -> str | None:
-        """What is said during a segment; None if nobody listened."""
-        speech: Sequence[Speech] | None = self.videos[hit.video].result.speech
-        if speech is None:
-            return None
-        return " ".join(s.text for s in speech if hit.start <= (s.start + s.end) / 2 < hit.end)
+    def video(self, hit: Hit) -> Video:
+        if hit.video not in self._videos:
+            self._videos[hit.video] = self.archive.video(hit.video)
+        return self._videos[hit.video]
+
+    def key(self, hit: Hit) -> str:
+        """Stands for a segment's frames."""
+        identity = self.video(hit).row.identity
+        return digest([identity, hit.start, hit.end]) if identity else key_by_path(hit)
+
+    def tracks(self, hit: Hit) -> dict[str, str]:
+        """The text of each of its video's tracks during a segment."""
+        if hit.video not in self._tracks:
+            row = self.video(hit).row
+            texts = self._tracks[hit.video] = {(s.start, s.end): {} for s in row.captions}
+            for name, spans in row.tracks.items():
+                groups = spans_by_segment(name, spans, row.captions)
+                for segment, group in zip(row.captions, groups, strict=True):
+                    parts = [span.text for span in group]
+                    text = " ".join(parts) if name == SPEECH else "\n".join(dict.fromkeys(parts))
+                    texts[segment.start, segment.end][name] = text
+        return self._tracks[hit.video].get((hit.start, hit.end), {})
 
     def read(
         self,
@@ -74,17 +152,14 @@ class Job:
         `function(path, arguments)` runs in a worker process, once for each video. It yields a
         value for each argument, and may yield None at any time to show that it is still working.
         """
-        groups = {
-            video: sorted(own, key=lambda h: h.start) for video, own in by_video(hits).items()
-        }
         present = []
-        for video, own in groups.items():
+        for video, own in by_video(hits).items():
             if self.archive.media(video):
-                present.append(own)
+                present.append(sorted(own, key=lambda hit: hit.start))
             else:
                 replaced = own[0].path.exists()
                 cause = "has changed since it was captioned" if replaced else "no such file"
-                self._fail(own, InputError(own[0].path, cause))
+                self.fail(InputError(own[0].path, cause), len(own))
 
         tasks = (Task(function, str(own[0].path), ([*map(argument, own)],)) for own in present)
         with closing(Decoders()) as decoders, closing(decoders.run(tasks)) as running:
@@ -92,27 +167,39 @@ class Job:
                 with closing(_outcomes(worker.collect())) as outcomes:
                     for outcome in outcomes:
                         if isinstance(outcome, InputError):
-                            self._fail(own, outcome)
+                            self.fail(outcome, len(own))
                         elif outcome is None:
                             self.advance(0)
                         else:
                             yield own.pop(0), outcome
                             self.advance(1)
 
+    def begin(self, segments: int) -> None:
+        """Start a pass over so many segments."""
+        self.done, self.total = 0, segments
+        self.advance(0)
+
     def advance(self, segments: int) -> None:
         self.done += segments
         if self.progress:
-            self.progress(self.done, len(self.hits))
+            self.progress(self.done, self.total)
 
-    def finish(self) -> Exported:
-        self.advance(len(self.hits) - self.done)
-        segments = len(self.hits) - self.left_out
-        failures = tuple(self.failures.values())
-        return Exported(self.format, segments, self.reused, tuple(self.kept), failures)
+    def fail(self, error: InputError, segments: int = 0) -> None:
+        self.failures.setdefault(str(error), error)
+        self.advance(segments)
 
-    def _fail(self, hits: list[Hit], error: InputError) -> None:
-        self.failures.setdefault(Path(error.path), error)
-        self.advance(len(hits))
+    def finish(self, segments: int) -> Exported:
+        """`segments` were chosen, those that are left out included."""
+        self.advance(self.total - self.done)
+        return Exported(
+            self.format,
+            segments - self.left_out,
+            self.reused,
+            tuple(self.kept),
+            tuple(self.failures.values()),
+            self.left_out,
+            self.dropped,
+        )
 
 
 def by_video(hits: Iterable[Hit]) -> dict[str, list[Hit]]:
@@ -120,6 +207,19 @@ def by_video(hits: Iterable[Hit]) -> dict[str, list[Hit]]:
     for hit in hits:
         groups.setdefault(hit.video, []).append(hit)
     return groups
+
+
+def key_by_path(hit: Hit) -> str:
+    try:
+        status = hit.path.stat()
+        source = [status.st_size, status.st_mtime_ns]
+    except (OSError, ValueError):
+        source = []
+    return digest([str(hit.path), source, hit.start, hit.end])
+
+
+def digest(content: object) -> str:
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:32]
 
 
 def _outcomes(results: Generator[Any, None, None]) -> Generator[Any, None, None]:

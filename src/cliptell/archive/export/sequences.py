@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import logging
 import re
 from collections import Counter
@@ -9,13 +10,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from cliptell.archive.export.destination import new_file
 from cliptell.archive.export.job import Job
-from cliptell.archive.export.timecode import Clock, Original, read_original, standard_rate
+from cliptell.archive.export.timecode import Clock, Original, read_original
 from cliptell.errors import UsageError
 from cliptell.storage.writers import encodable, one_line
 
@@ -31,163 +32,201 @@ _RESERVED_REELS = {"AX", "BL", "BLK", "BLACK", "BARS"}
 
 @dataclass(frozen=True)
 class _Cut:
-    """One segment, in frames of its original."""
+    """One segment, on whole frames of its original. Times are in seconds."""
 
-    name: str
+    caption: str
     path: Path
     original: Original
-    available: int
+    offset: Fraction
+    """From the original's first frame."""
+    length: Fraction
+    available: Fraction
     """The length of the whole original."""
-    start: int
-    """Counted as its timecode counts."""
-    length: int
 
     @classmethod
     def of(cls, hit: Hit, original: Original) -> _Cut:
-        rate = original.clock.rate
+        rate = original.rate
         times = hit.start, hit.end, hit.duration or 0
-        start, end, available = (max(round((time - original.delay) * rate), 0) for time in times)
-        end = max(end, start + 1)
-        available = max(available, end)
+        start, end, available = (max(round((t - original.delay) * rate), 0) / rate for t in times)
+        end = max(end, start + 1 / rate)
         if hit.width and hit.height:  # as displayed, which a header alone does not tell
             original = replace(original, size=(hit.width, hit.height))
-        name = _plain(hit.caption)
-        return cls(name, hit.path, original, available, original.first + start, end - start)
+        return cls(_plain(hit.caption), hit.path, original, start, end - start, max(available, end))
 
     @property
-    def rate(self) -> Fraction:
-        return self.original.clock.rate
+    def start(self) -> Fraction:
+        """As the original's timecode counts."""
+        return self.original.start + self.offset
 
-    def length_at(self, rate: Fraction) -> int:
-        """Rounded down, so that it shows no frame of the next shot."""
-        return max(self.length * rate // self.rate, 1)
+    @property
+    def file_name(self) -> str:
+        return _plain(self.path.name)
+
+    def frames(self, rate: Fraction) -> int:
+        """Its length in a sequence: rounded down, so that it shows no frame of the next shot."""
+        return max(int(self.length * rate), 1)
+
+
+@dataclass(frozen=True)
+class _Sequence:
+    title: str
+    cuts: list[_Cut]
+    clock: Clock
+    size: tuple[int, int]
+    editor: str | None
+
+    @classmethod
+    def read(cls, job: Job, editor: str | None) -> _Sequence:
+        """A file that cannot be read keeps its place, without timecode, so it can be relinked."""
+        found = job.read(read_original, job.hits, lambda hit: (hit.frame_rate, editor))
+        originals = {hit.id: original for hit, original in found}
+        cuts = [_Cut.of(h, originals.get(h.id) or Original.assumed(h.frame_rate)) for h in job.hits]
+        clock = _commonest(cuts, lambda o: Clock.at(o.rate, o.clock.drop).for_sequence())
+        size = _commonest(cuts, lambda original: original.size)
+        return cls(_plain(job.out.stem), cuts, clock, size, editor)
+
+    @property
+    def names_by_file(self) -> bool:
+        """Resolve finds a clip's file by the clip's name, so the caption goes into a marker."""
+        return self.editor == "resolve"
 
 
 def write_otio(job: Job) -> None:
-    import opentimelineio as otio
-    from opentimelineio.opentime import RationalTime, TimeRange
-
-    def frames(cut: _Cut, start: int, length: int) -> TimeRange:
-        return TimeRange(*(RationalTime(count, float(cut.rate)) for count in (start, length)))
-
-    def clip(cut: _Cut) -> otio.schema.Clip:
-        whole = frames(cut, cut.original.first, cut.available)
-        media = otio.schema.ExternalReference(cut.path.as_uri(), whole)
-        media.name = _plain(cut.path.name)
-        return otio.schema.Clip(cut.name, media, frames(cut, cut.start, cut.length))
-
     with new_file(job) as out:
-        cuts, main = _read_cuts(job)
-        timeline = otio.schema.Timeline(_plain(job.out.stem))
-        timeline.global_start_time = RationalTime(0, float(main.clock.rate))
-        timeline.tracks.append(otio.schema.Track("V1", [clip(cut) for cut in cuts]))
-        if any(cut.original.channels for cut in cuts):
-            sounds = [
-                clip(c)
-                if c.original.channels
-                else otio.schema.Gap(source_range=frames(c, 0, c.length))
-                for c in cuts
-            ]
-            timeline.tracks.append(otio.schema.Track("A1", sounds, kind="Audio"))
-        out.write_text(otio.core.serialize_json_to_string(timeline), encoding="utf-8")
+        timeline = _otio_timeline(_Sequence.read(job, job.options.editor))
+        out.write_text(json.dumps(timeline, indent=2, ensure_ascii=False), encoding="utf-8")
 
 
 def write_edl(job: Job) -> None:
     """CMX 3600. It has one frame rate, and no escapes: a name is safe because it is one line."""
     with new_file(job) as out:
-        cuts, main = _read_cuts(job)
-        if sum(cut.length / cut.rate for cut in cuts) >= 23.9 * 3600:
+        sequence = _Sequence.read(job, job.options.editor)
+        if sum(cut.length for cut in sequence.cuts) >= 23.9 * 3600:
             raise UsageError("an EDL holds under 24 hours; filter the segments, or use otio")
-        lines = [f"TITLE: {_plain(job.out.stem)}", *_edl_events(cuts, main.clock)]
+        lines = [f"TITLE: {sequence.title}", *_edl_events(sequence)]
         out.write_text("\n".join(lines) + "\n", encoding="utf-8")
-    _log.info("The EDL does not store its frame rate: import it at %.5g.", main.clock.rate)
-    if others := sum(cut.rate != main.clock.rate for cut in cuts):
+    rate = sequence.clock.rate
+    _log.info("The EDL does not store its frame rate: import it at %.5g.", rate)
+    if others := sum(cut.original.rate != rate for cut in sequence.cuts):
         _log.warning(
             "%d segments have another rate and may be a frame off; otio and fcpxml can mix rates",
             others,
         )
-    if len(cuts) > _EDL_EVENTS:
+    if len(sequence.cuts) > _EDL_EVENTS:
         _log.warning("some programs read only the first %d events of an EDL", _EDL_EVENTS)
 
 
 def write_fcpxml(job: Job) -> None:
     """Version 1.8, which Final Cut Pro and DaVinci Resolve both import."""
     with new_file(job) as out:
-        root = _fcpxml(*_read_cuts(job), _plain(job.out.stem))
-        ElementTree.indent(root)
+        sequence = _Sequence.read(job, job.options.editor or "final-cut")
+        ElementTree.indent(root := _fcpxml(sequence))
         head = '<?xml version="1.0" encoding="UTF-8"?>\n<!DOCTYPE fcpxml>\n'
         out.write_text(head + ElementTree.tostring(root, "unicode") + "\n", encoding="utf-8")
-
-
-def _read_cuts(job: Job) -> tuple[list[_Cut], Original]:
-    """The cuts, and an original with the rate and size that most of the sequence has.
-
-    A file that cannot be read keeps its place, without timecode, so that it can be relinked.
-    """
-    read = {
-        hit.id: found for hit, found in job.read(read_original, job.hits, lambda h: h.frame_rate)
-    }
-    cuts = [
-        _Cut.of(hit, read.get(hit.id) or Original(Clock(standard_rate(hit.frame_rate))))
-        for hit in job.hits
-    ]
-    clock = _commonest(cuts, lambda original: original.clock)
-    return cuts, Original(clock, size=_commonest(cuts, lambda original: original.size))
+    if not job.options.editor and any(cut.original.sony_timecode for cut in sequence.cuts):
+        _log.warning("Sony footage is timed for Final Cut; for Resolve, give --editor resolve")
 
 
 def _commonest(cuts: list[_Cut], trait: Callable[[Original], _T]) -> _T:
     """The value that is on screen longest."""
     milliseconds: Counter[_T] = Counter()
     for cut in cuts:
-        milliseconds[trait(cut.original)] += cut.length * 1000 // cut.rate
+        milliseconds[trait(cut.original)] += int(cut.length * 1000)
     return milliseconds.most_common(1)[0][0]
 
 
-def _edl_events(cuts: list[_Cut], record: Clock) -> Iterator[str]:
-    reels = _reels(cuts)
+def _otio_timeline(sequence: _Sequence) -> dict[str, Any]:
+    """All times have the sequence's rate, since Kdenlive takes the highest for its project."""
+    rate = sequence.clock.rate
+
+    def node(schema: str, **fields: object) -> dict[str, Any]:
+        return {"OTIO_SCHEMA": schema, **fields}
+
+    def time(seconds: Fraction) -> dict[str, Any]:
+        return node("RationalTime.1", rate=float(rate), value=float(seconds * rate))
+
+    def span(start: Fraction, length: Fraction) -> dict[str, Any]:
+        return node("TimeRange.1", start_time=time(start), duration=time(length))
+
+    def item(schema: str, name: str, **fields: object) -> dict[str, Any]:
+        blank: dict[str, Any] = {"metadata": {}, "effects": [], "markers": [], "source_range": None}
+        return node(schema, name=name, **(blank | fields))
+
+    def clip(cut: _Cut) -> dict[str, Any]:
+        first, clock = cut.original.start, cut.original.clock
+        if sequence.editor == "kdenlive":  # It reads a file's timecode at the project's rate.
+            first = clock.relabel(first, Clock.at(rate, clock.drop)) / rate
+        used = span(first + cut.offset, cut.frames(rate) / rate)
+        media = node(
+            "ExternalReference.1",
+            name=cut.file_name,
+            target_url=cut.path.as_uri(),
+            available_range=span(first, cut.available),
+        )
+        marker = node("Marker.2", name=cut.caption, color="GREEN", marked_range=used)
+        return item(
+            "Clip.2",
+            cut.file_name if sequence.names_by_file else cut.caption,
+            source_range=used,
+            markers=[marker] if sequence.names_by_file else [],
+            media_references={"DEFAULT_MEDIA": media},
+            active_media_reference_key="DEFAULT_MEDIA",
+        )
+
+    def gap(cut: _Cut) -> dict[str, Any]:
+        return item("Gap.1", "", source_range=span(Fraction(0), cut.frames(rate) / rate))
+
+    tracks = [item("Track.1", "V1", kind="Video", children=[*map(clip, sequence.cuts)])]
+    if any(cut.original.channels for cut in sequence.cuts):
+        sounds = [clip(cut) if cut.original.channels else gap(cut) for cut in sequence.cuts]
+        tracks.append(item("Track.1", "A1", kind="Audio", children=sounds))
+    stack = item("Stack.1", "tracks", children=tracks)
+    start = time(Fraction(0))
+    return node(
+        "Timeline.1", name=sequence.title, metadata={}, global_start_time=start, tracks=stack
+    )
+
+
+def _edl_events(sequence: _Sequence) -> Iterator[str]:
+    record, reels = sequence.clock, _reels(sequence.cuts)
     position, mode = 0, None
-    for number, cut in enumerate(cuts, start=1):
-        source, start = cut.original.clock, cut.start
-        if cut.rate != record.rate:  # The same hours, minutes and seconds, in the list's frames.
-            *time, frames = map(int, re.split("[:;]", source.label(start)))
-            hours, minutes, seconds = time
-            frames = min(-(-frames * record.nominal // source.nominal), record.nominal - 1)
-            source = Clock(record.rate)
-            start = source.frame(hours, minutes, seconds, frames)
+    for number, cut in enumerate(sequence.cuts, start=1):
+        source = Clock.at(record.rate, cut.original.clock.drop and record.rate.denominator == 1001)
         for drop in (record.drop, source.drop) if mode is None else (source.drop,):
             if drop != mode:
                 yield f"FCM: {'DROP' if drop else 'NON-DROP'} FRAME"
             mode = drop
-        length = cut.length_at(record.rate)
+        start, length = cut.original.clock.relabel(cut.start, source), cut.frames(record.rate)
         times = (
             *(source.label(frame) for frame in (start, start + length)),
             *(record.label(frame) for frame in (position, position + length)),
         )
-        tracks = {0: "V", 1: "B"}.get(cut.original.channels, "AA/V")
-        yield f"{number:03}  {reels[cut.path]:8} {tracks:5} C        {' '.join(times)}"
-        yield f"* FROM CLIP NAME: {cut.name}"
-        yield f"* FROM CLIP: {cut.path.as_uri()}"
-        yield f"* SOURCE FILE: {_plain(cut.path.name)}"
+        # For the reel AX, Premiere goes by the clip's name. "FROM CLIP:" would cost it the names.
+        reel = "AX" if sequence.editor == "premiere" else reels[cut.path]
+        tracks = {0: "V", 1: "B"}.get(sum(cut.original.channels), "AA/V")
+        yield f"{number:03}  {reel:8} {tracks:5} C        {' '.join(times)}"
+        yield f"* FROM CLIP NAME: {cut.file_name}"
+        yield f"* COMMENT: {cut.caption}"
+        yield f"* OTIO REFERENCE FROM: {cut.path.as_uri()}"
         yield ""
         position += length
 
 
 def _reels(cuts: list[_Cut]) -> dict[Path, str]:
-    """A distinct name of at most eight letters and digits for each file."""
+    """Each file's name as one distinct word. Resolve finds an EDL's files by reel alone."""
     reels: dict[Path, str] = {}
     taken = set(_RESERVED_REELS)
     for path in dict.fromkeys(cut.path for cut in cuts):
-        reel = stem = re.sub("[^A-Z0-9]", "", path.stem.upper())[:8] or "REEL"
-        number = len(reels)
-        while reel in taken:
-            number += 1
-            reel = stem[: 8 - len(str(number))] + str(number)
-        taken.add(reel)
+        reel = stem = _plain(path.stem).replace(" ", "_") or "REEL"
+        number = 1
+        while reel.upper() in taken:
+            reel = f"{stem}_{(number := number + 1)}"
+        taken.add(reel.upper())
         reels[path] = reel
     return reels
 
 
-def _fcpxml(cuts: list[_Cut], main: Original, title: str) -> Element:
+def _fcpxml(sequence: _Sequence) -> Element:
     root = Element("fcpxml", version="1.8")
     resources = SubElement(root, "resources")
     formats: dict[object, str] = {}
@@ -198,64 +237,68 @@ def _fcpxml(cuts: list[_Cut], main: Original, title: str) -> Element:
         SubElement(resources, tag, {"id": name} | attributes)
         return name
 
-    def format_of(original: Original) -> str:
-        rate, (width, height) = key = original.clock.rate, original.size
-        if key not in formats:
-            size = {"width": str(width), "height": str(height)}
-            formats[key] = resource("format", frameDuration=_time(1, rate), **size)
-        return formats[key]
+    def format_of(rate: Fraction, size: tuple[int, int]) -> str:
+        if (rate, size) not in formats:
+            sides = {"width": str(size[0]), "height": str(size[1])}
+            formats[rate, size] = resource("format", frameDuration=_time(1 / rate), **sides)
+        return formats[rate, size]
 
     def asset_of(cut: _Cut) -> str:
         if cut.path not in assets:
+            original = cut.original
             sound = {
                 "hasAudio": "1",
-                "audioSources": "1",
-                "audioChannels": str(cut.original.channels),
-                "audioRate": str(cut.original.sample_rate),
+                "audioSources": str(len(original.channels)),
+                "audioChannels": str(sum(original.channels)),
+                "audioRate": str(original.sample_rate),
             }
             assets[cut.path] = resource(
                 "asset",
-                name=_plain(cut.path.stem),
+                name=cut.file_name,
                 src=cut.path.as_uri(),
-                start=_time(cut.original.first, cut.rate),
-                duration=_time(cut.available, cut.rate),
+                start=_time(original.start),
+                duration=_time(cut.available),
                 hasVideo="1",
-                format=format_of(cut.original),
-                **(sound if cut.original.channels else {}),
+                format=format_of(original.rate, original.size),
+                **(sound if original.channels else {}),
             )
         return assets[cut.path]
 
-    rate = main.clock.rate
-    event = SubElement(SubElement(root, "library"), "event", name=title)
-    sequence = SubElement(
-        SubElement(event, "project", name=title),
+    rate = sequence.clock.rate
+    event = SubElement(SubElement(root, "library"), "event", name=sequence.title)
+    timeline = SubElement(
+        SubElement(event, "project", name=sequence.title),
         "sequence",
-        format=format_of(main),
-        duration=_time(sum(cut.length_at(rate) for cut in cuts), rate),
+        format=format_of(rate, sequence.size),
+        duration=_time(sum(cut.frames(rate) for cut in sequence.cuts) / rate),
         tcStart="0s",
-        tcFormat="DF" if main.clock.drop else "NDF",
+        tcFormat="DF" if sequence.clock.drop else "NDF",
     )
-    spine, position = SubElement(sequence, "spine"), 0
-    for cut in cuts:
+    spine, position = SubElement(timeline, "spine"), 0
+    for cut in sequence.cuts:
+        original, start = cut.original, _time(cut.start)
         clip = SubElement(
             spine,
             "asset-clip",
-            name=cut.name,
+            name=cut.file_name if sequence.names_by_file else cut.caption,
             ref=asset_of(cut),
-            offset=_time(position, rate),
-            start=_time(cut.start, cut.rate),
-            duration=_time(cut.length_at(rate), rate),
-            format=format_of(cut.original),
-            tcFormat="DF" if cut.original.clock.drop else "NDF",
+            offset=_time(position / rate),
+            start=start,
+            duration=_time(cut.frames(rate) / rate),
+            format=format_of(original.rate, original.size),
+            tcFormat="DF" if original.clock.drop else "NDF",
         )
-        if cut.rate != rate:  # Otherwise 24 is sped up to fit a sequence at 25.
+        if original.rate != rate:  # Otherwise 24 is sped up to fit a sequence at 25.
             SubElement(clip, "conform-rate", scaleEnabled="0")
-        position += cut.length_at(rate)
+        if sequence.names_by_file:
+            frame = _time(1 / original.rate)
+            SubElement(clip, "marker", start=start, duration=frame, value=cut.caption)
+        position += cut.frames(rate)
     return root
 
 
-def _time(frames: int, rate: Fraction) -> str:
-    return f"{frames * rate.denominator}/{rate.numerator}s"
+def _time(seconds: Fraction) -> str:
+    return f"{seconds.numerator}/{seconds.denominator}s"
 
 
 def _plain(text: str) -> str:

@@ -1,62 +1,20 @@
-"""The results again: as rows, as subtitles, or as a Parquet table."""
+"""The results again: as JSONL or CSV, which open as an archive, or as a Parquet table."""
 
-from __future__ import annotations
-
-import os
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from cliptell.archive.export.destination import new_file, open_folder
-from cliptell.archive.export.job import Job, by_video
-from cliptell.errors import UsageError
-from cliptell.storage.writers import (
-    CSV_COLUMNS,
-    as_cell,
-    csv_line,
-    csv_records,
-    encodable,
-    header,
-    json_line,
-    main_caption,
-    render,
-)
-
-if TYPE_CHECKING:
-    from cliptell.archive.hits import Video
+from cliptell.archive.export.destination import new_file
+from cliptell.archive.export.job import Job, Video, by_video
+from cliptell.results import SPEECH, spans_by_segment
+from cliptell.rows import file
+from cliptell.rows.row import PICTURE, TRACK, Row
+from cliptell.storage.writers import encodable
+from cliptell.tracks import TRACKS
 
 
 def write_rows(job: Job) -> None:
-    """JSONL or CSV, with any fields that the user has added."""
-    videos = list(_chosen(job))
-    lines = _csv_lines(videos) if job.format == "csv" else map(_jsonl_line, videos)
-    with new_file(job) as out, out.open("w", encoding="utf-8", newline="") as stream:
-        stream.writelines(f"{line}\n" for line in lines)
-
-
-def write_subtitles(job: Job) -> None:
-    """One file, or if `job.out` has another extension, a folder laid out as the videos are."""
-    videos = [video for video in _chosen(job) if video.result.segments]
-    texts = (header(job.format) + render(video.result, job.format) for video in videos)
-    if job.out.suffix.lower() == f".{job.format}":
-        if len(videos) > 1:
-            raise UsageError(
-                f"a {job.format} file describes one video, and there are {len(videos):,}; "
-                "give --out a folder, for a file each"
-            )
-        with new_file(job) as out:
-            out.write_text(next(texts), encoding="utf-8", newline="")
-        return
-    top = Path(os.path.commonpath([video.path.parent for video in videos]))
-    stems = Counter(video.path.with_suffix("") for video in videos)
-    with open_folder(job) as folder:
-        for video, text in zip(videos, texts, strict=True):
-            stem = video.path.with_suffix("")
-            name = (stem if stems[stem] == 1 else video.path).relative_to(top)
-            folder.put_text(f"{name.as_posix()}.{job.format}", text)
-            job.advance(len(video.result.segments))
+    with new_file(job) as out, file.without_garbage_collection():
+        file.write_rows((row for _, row in _chosen(job)), out, job.format)
 
 
 def write_parquet(job: Job) -> None:
@@ -65,6 +23,7 @@ def write_parquet(job: Job) -> None:
     from pyarrow import parquet
 
     text, number = pa.string(), pa.float64()
+    spans = pa.list_(pa.struct({"start": number, "end": number, "text": text}))
     columns = {
         "file": text,
         "start": number,
@@ -78,64 +37,58 @@ def write_parquet(job: Job) -> None:
         "width": pa.int32(),
         "height": pa.int32(),
         "frame_rate": number,
-        "speech": pa.list_(pa.struct({"start": number, "end": number, "text": text})),
+        **{_column(name): spans for name in TRACKS},
         "path": text,
+        "corrected": pa.bool_(),
     }
     with new_file(job) as out, out.open("wb") as stream:
-        records = [_encodable(record) for video in _chosen(job) for record in _records(video)]
+        records = [record for video, row in _chosen(job) for record in _records(video, row)]
         parquet.write_table(pa.Table.from_pylist(records, pa.schema(columns)), stream)
 
 
-def _chosen(job: Job) -> Iterator[Video]:
+def _chosen(job: Job) -> Iterator[tuple[Video, Row]]:
     """The rows of the hits, in the order of each one's first hit, without their other segments."""
-    if job.whole:
-        yield from job.videos.values()
-        return
-    for key, hits in by_video(job.hits).items():
-        video, spans = job.videos[key], {(hit.start, hit.end) for hit in hits}
-        result = video.result
-        places = [n for n, part in enumerate(result.segments) if (part.start, part.end) in spans]
-        if len(places) < len(result.segments):
-            segments = tuple(result.segments[n] for n in places)
-            speech = result.speech and tuple(
-                said
-                for said in result.speech
-                if any(start < said.end and said.start < end for start, end in spans)
-            )
-            result = replace(
-                result, segments=segments, caption=main_caption(segments), speech=speech
-            )
-        extras = tuple(video.segment_extras[n] for n in places)
-        yield replace(video, result=result, segment_extras=extras)
-
-
-def _jsonl_line(video: Video) -> str:
-    row = video.result.to_row()
-    segments = zip(row["segments"], video.segment_extras, strict=True)
-    row["segments"] = [segment | extra for segment, extra in segments]
-    return json_line(row | video.extra)
-
-
-def _csv_lines(videos: list[Video]) -> Iterator[str]:
-    added = (name for v in videos for fields in (v.extra, *v.segment_extras) for name in fields)
-    columns = dict.fromkeys((*CSV_COLUMNS, *added))
-    yield csv_line(map(as_cell, columns))
+    groups, folder = by_video(job.selection or ()), job.out.parent.resolve()
+    videos = (job.video(hits[0]) for hits in groups.values()) if groups else job.archive.videos()
     for video in videos:
-        for record, own in zip(
-            csv_records(video.result), video.segment_extras or [{}], strict=True
-        ):
-            yield csv_line(map(as_cell, map((video.extra | own | record).get, columns)))
+        row = video.portable(folder)
+        if groups:
+            spans = {(hit.start, hit.end) for hit in groups[video.id]}
+            row = row.only(own for own in row.captions if (own.start, own.end) in spans)
+        else:
+            job.total += sum(bool(caption.text) for caption in row.captions)
+        if job.options.prefix and row.captions:
+            prefixed = job.options.caption
+            row = row.with_captions(own._replace(text=prefixed(own.text)) for own in row.captions)
+        yield video, row
 
 
-def _records(video: Video) -> Iterator[dict[str, Any]]:
-    own = {"path": str(video.path), "warnings": list(video.result.warnings)}
-    return (record | own for record in csv_records(video.result))
-
-
-def _encodable(value: Any) -> Any:
+def _records(video: Video, row: Row) -> Iterator[dict[str, Any]]:
     """Parquet's text is strict UTF-8, which a file's name need not be."""
-    if isinstance(value, dict):
-        return {key: _encodable(part) for key, part in value.items()}
-    if isinstance(value, list):
-        return [*map(_encodable, value)]
-    return encodable(value) if isinstance(value, str) else value
+    common: dict[str, Any] = {
+        "file": encodable(row.file),
+        "path": encodable(str(video.path)),
+        "duration": row.duration,
+        "model": encodable(row.model),
+        "warnings": [*map(encodable, row.warnings)],
+        "error": row.error and encodable(row.error),
+        **dict(zip(PICTURE, row.picture, strict=True)),
+    }
+    if not row.captions:
+        yield common
+    tracks = {name: spans_by_segment(name, own, row.captions) for name, own in row.tracks.items()}
+    for place, caption in enumerate(row.captions):
+        record = common | {
+            "start": caption.start,
+            "end": caption.end,
+            "caption": encodable(caption.text),
+            "confidence": caption.confidence,
+            "corrected": bool(caption.corrected),
+        }
+        for name, groups in tracks.items():
+            record[_column(name)] = [(s.start, s.end, encodable(s.text)) for s in groups[place]]
+        yield record
+
+
+def _column(track: str) -> str:
+    return track if track == SPEECH else TRACK + track

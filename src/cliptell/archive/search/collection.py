@@ -1,138 +1,227 @@
-"""Several results files as one catalog, whose videos and segments are numbered throughout."""
+"""Several results files, searched as one. Their segments are numbered throughout."""
 
-import logging
+import hashlib
+import json
 import math
-from bisect import bisect_right
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+import os
+import re
+import threading
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
-from cliptell.archive.hits import Hit
+from cliptell.archive.hits import Hit, Hits, segment_ids, video_id
 from cliptell.archive.identity import locate
-from cliptell.archive.search.catalog import VIDEO_COLUMNS, Catalog, segment_ids
-from cliptell.archive.search.frame_scores import Floats, as_query
-from cliptell.archive.search.indexed_file import IndexedFile
-from cliptell.archive.search.ranking import Embedded, Ranking, Reason
-from cliptell.archive.search.word_scores import terms
-from cliptell.errors import CliptellError, UsageError
-from cliptell.storage.rows import Key
-from cliptell.storage.writers import encodable
+from cliptell.archive.search.catalog import Catalog, each_segment, numbered
+from cliptell.archive.search.embeddings import NO_EMBEDDINGS, Embeddings, embed_picture
+from cliptell.archive.search.matches import Holders
+from cliptell.archive.search.options import SORT_KEYS, SearchOptions
+from cliptell.archive.search.query import Query, negates
+from cliptell.archive.search.ranking import Ranking, Reason
+from cliptell.archive.search.words import phrase
+from cliptell.errors import UsageError
+from cliptell.results import SPEECH
+from cliptell.rows.row import Key, Row
+from cliptell.storage.safeguards import Version, version_of
 
-if TYPE_CHECKING:
-    from cliptell.onnx.text import OnnxTextEncoder
-
-_log = logging.getLogger(__name__)
+_ID = re.compile(r"[0-9a-f]{16}(-[0-9a-f]+)+")
 
 
 class Collection:
-    """Numbers hold only until the next `refresh`, so threads that share one need a lock."""
+    """Threads may share one. Nothing is read until it is needed, and each call sees the files as
+    they are then. A call that takes an id raises `KeyError` for one that is unknown."""
 
     def __init__(self, paths: Sequence[Path]) -> None:
-        self.files = [IndexedFile(path, number) for number, path in enumerate(paths)]
-        self._parts: list[Catalog] = []
-        self._encoders: dict[tuple[str, str], OnnxTextEncoder | None] = {}
-        self.refresh()
+        self.catalogs = [Catalog(path, number) for number, path in enumerate(paths)]
+        self._embeddings = Embeddings(self.catalogs)
+        self._lock = threading.RLock()
 
-    def store(self) -> None:
-        for source in self.files:
-            source.store()
+    def search(self, text: str, top: int | None, offset: int, options: SearchOptions) -> Hits:
+        if offset < 0 or (top is not None and top < 0):
+            raise UsageError("top and offset cannot be negative")
+        query, (left_out, parameters), like = Query.parse(text), options.left_out(), options.like
+        if isinstance(like, str) and _ID.fullmatch(like) and not os.path.lexists(like):
+            try:
+                like = self.segment(like)
+            except KeyError:
+                raise UsageError(f"no moment has the id {like}") from None
+        # Encoders may have to be downloaded, for which no writer of the index should wait.
+        with self._lock:
+            describes = bool(query.description or query.exclusions)
+            space = self._embeddings.space if describes or like is not None else None
+            reads = space and describes and self._embeddings.reads_text(space)
+        if like is not None and not space:
+            raise UsageError(NO_EMBEDDINGS)
+        example = embed_picture(like, space) if space and not isinstance(like, Hit | None) else None
 
-    def refresh(self) -> Catalog:
-        for source in self.files:
-            source.refresh()
-        if (parts := [source.catalog for source in self.files]) != self._parts:
-            self._parts, self.catalog = parts, Catalog.joined(parts)
-            self.first_videos = np.cumsum([0, *(len(p.videos["id"]) for p in parts)]).tolist()
-            self._numbers: dict[str, int] = {}
-        return self.catalog
+        with self._current():
+            if negates(text) and Holders(self.catalogs, phrase(text)).spans:
+                query = Query.parse(text, negation=False)  # Such as "to be or not to be".
+            if space:
+                self._embeddings.refresh()
+            allowed = each_segment(self.catalogs, left_out, *parameters) == 0
+            if isinstance(like, Hit):
+                first, catalog, segment = self._find_segment(like.id)
+                example = self._embeddings.mean_frame(catalog, segment)
+                allowed[first + segment] = False
+            ranking, groups = None, [np.flatnonzero(allowed)]
+            if text.strip() or like is not None:
+                ranking = Ranking(
+                    self.catalogs,
+                    query,
+                    allowed,
+                    self._embeddings,
+                    space if reads else None,
+                    example,
+                )
+                groups = [np.flatnonzero(ranking.fits), np.flatnonzero(ranking.near)]
+            keys = [-ranking.scores] if ranking else []
+            if order := SORT_KEYS[options.order]:
+                keys.append(each_segment(self.catalogs, order))
+            listed = np.concatenate(
+                [
+                    group[np.lexsort([key[group] for key in keys])] if keys else group
+                    for group in groups[: None if options.weak else 1]
+                ]
+            )
+            page = listed[offset : None if top is None else offset + top].tolist()
+            return Hits(self._hits(page, ranking), len(listed), sum(map(len, groups[1:])))
 
-    def video_number(self, id: str) -> int:
-        ids = self.refresh().videos["id"]
-        self._numbers = self._numbers or dict(zip(ids, range(len(ids)), strict=True))
-        return self._numbers[id]
+    def segment(self, id: str) -> Hit:
+        with self._current():
+            first, _, segment = self._find_segment(id)
+            return self._hits([first + segment])[0]
 
-    def segment_number(self, id: str) -> int:
-        number = self.video_number(id.partition("-")[0])
-        return {own: place for place, own in self._ids(number).items()}[id]
+    def segments(self, video: str) -> list[Hit]:
+        with self._current():
+            first, catalog, number = self._find_video(video)
+            return self._hits(first + segment for segment in _Video(catalog, number).ids)
 
-    def _ids(self, video: int) -> dict[int, str]:
-        places = self.catalog.segments_of(video)
-        starts = self.catalog.segments["start"][places.start : places.stop].tolist()
-        ids = segment_ids(self.catalog.videos["id"][video], starts)
-        return dict(zip(places, ids, strict=True))
+    def home(self, id: str) -> tuple[int, Key]:
+        """Which results file holds a video or a segment, and the key of its row."""
+        with self._current():
+            _, catalog, number = self._find_video(id.partition("-")[0])
+            query = "SELECT file, fingerprint FROM catalog_videos WHERE id = ?"
+            return catalog.number, catalog.select(query, number).fetchone()
 
-    def home(self, video: int) -> tuple[IndexedFile, Key]:
-        """The file that holds a video's row, and the row's key."""
-        source = self.files[bisect_right(self.first_videos, video) - 1]
-        videos = self.catalog.videos
-        return source, (encodable(videos["file"][video]), videos["fingerprint"][video])
+    def folders(self) -> dict[str, int]:
+        """The number of segments in or below each folder, as the rows spell it."""
+        # Trimming every character but the slash leaves the folder.
+        query = r"""SELECT rtrim(name, replace(name, '/', '')) AS folder, count(*) FROM (
+            SELECT replace(file, '\', '/') AS name FROM catalog_segments segment
+            JOIN catalog_videos video ON video.id = segment.video WHERE NOT hidden
+        ) GROUP BY folder"""
+        totals: Counter[str] = Counter()
+        with self._current():
+            for folder, count in (row for own in self.catalogs for row in own.select(query)):
+                while folder := folder.rpartition("/")[0]:
+                    totals[folder] += count
+        return dict(sorted(totals.items()))
 
-    def hits(self, places: Sequence[int], ranking: Ranking | None = None) -> list[Hit]:
-        """The segments that have these numbers."""
-        catalog = self.catalog
-        segments = catalog.segments[np.array(places, np.intp)].tolist()
-        homes = {video: self.home(video) for video, *_ in segments}
-        keys: dict[IndexedFile, list[Key]] = {}
-        for source, key in homes.values():
-            keys.setdefault(source, []).append(key)
-        seen = {source: source.index.sightings(own) for source, own in keys.items()}
-        ids, common = dict[int, str](), {}
-        for video, (source, key) in homes.items():
-            about = {name: catalog.videos[name][video] for name in VIDEO_COLUMNS}
-            path = Path(locate(about["file"], seen[source].get(key), source.folder))
-            del about["fingerprint"]
-            common[video] = {"video": about.pop("id"), "path": path, **about}
-            ids |= self._ids(video)
+    def update(self, number: int, row: Row, before: Version, after: Version) -> None:
+        """Spares a rebuild where a results file has gone from `before` to `after` by a change to
+        this row's captions alone."""
+        with self._lock:
+            self.catalogs[number].reword(row, before, after)
 
+    def warm(self) -> None:
+        """Load now what the first search would wait for."""
+        self.search("a picture", 0, 0, SearchOptions())
+
+    @property
+    def without_pictures(self) -> list[Path]:
+        """The results files in which some videos have captions but no embeddings."""
+        with self._current():
+            self._embeddings.refresh()
+            whole = [path for path, own in self._embeddings.pictures.items() if own.complete]
+            return [own.path for own in self.catalogs if len(own) and own.path not in whole]
+
+    @property
+    def revision(self) -> str:
+        """Changes whenever the rows do."""
+        versions = repr([version_of(catalog.path) for catalog in self.catalogs])
+        return hashlib.blake2b(versions.encode(), digest_size=8).hexdigest()
+
+    def __len__(self) -> int:
+        left_out, parameters = SearchOptions().left_out()
+        with self._current():
+            return int((each_segment(self.catalogs, left_out, *parameters) == 0).sum())
+
+    @contextmanager
+    def _current(self) -> Iterator[None]:
+        with self._lock, ExitStack() as stack:
+            # In one order, so that two processes never wait for each other.
+            for catalog in sorted(self.catalogs, key=lambda catalog: catalog.path):
+                stack.enter_context(catalog.current())
+            yield
+
+    def _find_video(self, id: str) -> tuple[int, Catalog, int]:
+        for first, catalog in numbered(self.catalogs):
+            if (number := catalog.video(id)) is not None:
+                return first, catalog, number
+        raise KeyError(id)
+
+    def _find_segment(self, id: str) -> tuple[int, Catalog, int]:
+        first, catalog, number = self._find_video(id.partition("-")[0])
+        segments = {own: segment for segment, own in _Video(catalog, number).ids.items()}
+        return first, catalog, segments[id]
+
+    def _hits(self, segments: Iterable[int], ranking: Ranking | None = None) -> list[Hit]:
+        query = """SELECT video, start, end, caption, other, confidence, corrected, model
+            FROM catalog_segments WHERE id = ?"""
+        sources, videos = list(numbered(self.catalogs))[::-1], dict[tuple[int, int], _Video]()
         hits = []
-        for place, (video, start, end, sure, corrected, _) in zip(places, segments, strict=True):
-            reason = ranking.reason(place) if ranking else Reason(0.0, None, start, None)
-            caption, other = catalog.texts["caption"][place], catalog.texts["other"][place]
+        for segment in segments:
+            first, catalog = next(source for source in sources if source[0] <= segment)
+            values = catalog.select(query, segment - first).fetchone()
+            number, start, end, caption, other, confidence, corrected, model = values
+            if not (video := videos.get((first, number))):
+                video = videos[first, number] = _Video(catalog, number)
+            matched, time, words, until = ranking.reason(segment) if ranking else Reason()
+            if until is None or matched != SPEECH:  # Words may be said just before their segment.
+                time = start if math.isnan(time) else min(max(time, start), end)
             if ranking and other:
-                wanted = terms(ranking.query)
-                caption = max(caption, other, key=lambda text: len(terms(text) & wanted))
+                caption = ranking.nearer(caption, other)
+            facts = {"name": video.file, "recorded": video.fields["recorded"]}
             hit = Hit(
-                id=ids[place],
+                id=video.ids[segment - first],
+                file=video.file,
                 start=start,
                 end=end,
                 caption=caption,
-                confidence=None if math.isnan(sure) else sure,
-                corrected=corrected,
-                model=catalog.texts["model"][place],
-                **reason._asdict(),
-                **common[video],
+                confidence=confidence,
+                corrected=bool(corrected),
+                model=model,
+                score=float(ranking.scores[segment]) if ranking else 0.0,
+                weak=bool(ranking and not ranking.fits[segment]),
+                matched=matched,
+                time=time,
+                until=until,
+                words=words or facts.get(matched or "") or None,
+                speech=words if matched == SPEECH else None,
+                **video.fields,
             )
             hits.append(hit)
         return hits
 
-    def embeddings(self, query: str) -> tuple[list[Embedded], Floats | None]:
-        """The embeddings of the archive and of the query, if there are both."""
-        spaces = {source: space for source in self.files if (space := source.index.space)}
-        if not spaces:
-            return [], None
-        space = next(iter(spaces.values()))
-        for source in (source for source in spaces if spaces[source] != space):
-            raise UsageError(f"{source.path}: was made with another frame encoder; search it apart")
-        if space not in self._encoders:
-            from cliptell.onnx.text import load_text_encoder
 
-            try:
-                self._encoders[space] = load_text_encoder(*space)
-            except CliptellError as error:
-                self._encoders[space] = None
-                _log.warning("searching the captions only: %s", error)
-        if not (encoder := self._encoders[space]):
-            return [], None
-        embedded, first = [], 0
-        with ThreadPoolExecutor(1) as pool:
-            vectors = pool.submit(encoder.embed, [query])  # While the pictures load.
-            for source in self.files:
-                if source in spaces:
-                    pictures, places = source.pictures(space[0])
-                    covered = np.flatnonzero(places >= 0)
-                    embedded.append(Embedded(pictures, first + covered, places[covered]))
-                first += len(source.catalog.segments)
-        return embedded, as_query(vectors.result()[0], space[0])
+class _Video:
+    """What the hits of one video have in common, and their ids."""
+
+    def __init__(self, catalog: Catalog, number: int) -> None:
+        names = "duration", "width", "height", "frame_rate", "recorded"
+        query = f"""SELECT file, fingerprint, spelling, first, stop, {", ".join(names)}
+            FROM catalog_videos WHERE id = ?"""
+        file, fingerprint, spelling, first, stop, *about = catalog.select(query, number).fetchone()
+        key, id = (file, fingerprint), video_id((file, fingerprint), catalog.number)
+        self.file, place = json.loads(spelling) if spelling else (file, file)
+        path = locate(place, catalog.index.locations([key]).get(key), str(catalog.path.parent))
+        self.fields: dict[str, Any] = dict(zip(names, about, strict=True))
+        self.fields |= {"video": id, "path": Path(path)}
+        query = "SELECT start FROM catalog_segments WHERE id >= ? AND id < ? ORDER BY id"
+        starts = [start for (start,) in catalog.select(query, first, stop)]
+        self.ids = dict(enumerate(segment_ids(id, starts), first))

@@ -1,108 +1,135 @@
-"""Orders segments for a query by picture, caption and speech together."""
+"""Scores segments by their pictures and words together, and says which of them fit the query."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from cliptell.archive.search import fitting
 from cliptell.archive.search.catalog import Catalog
-from cliptell.archive.search.frame_scores import Floats, Pictures
-from cliptell.archive.search.word_scores import Scores, first_match, terms
+from cliptell.archive.search.embeddings import Embeddings, Space
+from cliptell.archive.search.matches import Holders, Mask, WordMatches, dated, words_of
+from cliptell.archive.search.pictures import Floats, as_query, is_calibrated
+from cliptell.archive.search.query import Query
+from cliptell.archive.search.words import phrase
 
+# What each of these is worth, in cosines between a text and a picture.
 CAPTION_WEIGHT = 0.02
-"""What a perfect match of words in a caption is worth, in cosines of the picture."""
+NAME_WEIGHT = 0.04
+DATE_WEIGHT = 0.05
 QUOTE_WEIGHT = 0.2
-"""What it is worth that every word of the query is spoken, or in a caption that a person wrote."""
+"""That every word of the query is in a track, a name, or a caption that a person wrote."""
 QUOTE_POWER = 12
 """A description shares a word or two with much that is said, so part of a quote is worth little."""
-SHORTLIST = 1000
-"""How many segments are scored on all of their frames."""
-
-
-class Embedded(NamedTuple):
-    """The embeddings of one results file, and the catalog's segments that they cover."""
-
-    pictures: Pictures
-    segments: NDArray[np.intp]
-    places: NDArray[np.intp]
+LIKENESS_WEIGHT = 0.2
+"""The cosine between two pictures, which ranges five times as widely."""
 
 
 class Reason(NamedTuple):
-    """Why a segment was found."""
+    """Why a segment was found. A `time` of NaN stands for its start."""
 
-    score: float
-    matched: str | None
-    time: float
-    speech: str | None
+    matched: str | None = None
+    time: float = np.nan
+    words: str | None = None
+    until: float | None = None
 
 
-@dataclass
 class Ranking:
-    """`order` holds the segments that there is a reason to list, best first."""
+    """For every segment: its `scores`, whether it `fits`, and whether it is `near` enough to be
+    listed as a weak hit. With a `space`, the pictures are compared with the words."""
 
-    catalog: Catalog
-    query: str
-    allowed: NDArray[np.bool_]
-    embedded: Sequence[Embedded] = ()
-    vector: Floats | None = None
-    """The query's embedding, from `as_query`."""
+    def __init__(
+        self,
+        catalogs: Sequence[Catalog],
+        query: Query,
+        allowed: Mask,
+        embeddings: Embeddings,
+        space: Space | None = None,
+        like: Floats | None = None,
+    ) -> None:
+        self._catalogs, self._query, self._embeddings = catalogs, query, embeddings
+        self._words = words = WordMatches(catalogs, query)
+        self._times = np.full(len(allowed), np.nan)
+        self._seen, self._dated = np.zeros((2, len(allowed)), bool)
+        allowed = allowed & ~self._excluded(space)
+        in_time = self._in_time() if query.periods else allowed
+        eligible = allowed & in_time & words.has_phrases
 
-    def __post_init__(self) -> None:
-        catalog, count = self.catalog, len(self.catalog.segments)
-        cosines, self._written = catalog.caption_words.match(self.query)
-        speakers = catalog.segments["video"][catalog.phrases["segment"]]
-        follows = np.append(speakers[1:] == speakers[:-1], False)[: len(speakers)]
-        self._phrases = catalog.speech_words.match(self.query, follows)[1]
-        self._spoken, heard = np.zeros(count), np.flatnonzero(self._phrases)
-        np.maximum.at(self._spoken, catalog.phrases["segment"][heard], self._phrases[heard])
-        quoted = np.maximum(self._spoken, self._written * catalog.segments["corrected"])
-
-        self._times = np.full(count, np.nan)
-        pictures = np.full(count, np.nan)
-        if self.vector is not None:
-            for part in self.embedded:
-                pictures[part.segments] = part.pictures.estimate(self.vector)[part.places]
-        self._seen = ~np.isnan(pictures)
-        if self._seen.any():
-            # A segment without frames counts as an ordinary picture, and stands on its words.
-            self.scores: Scores = np.where(self._seen, pictures, np.median(pictures[self._seen]))
-            self.scores += CAPTION_WEIGHT * cosines + QUOTE_WEIGHT * quoted**QUOTE_POWER
-        else:
-            self.scores = np.maximum(cosines, quoted**2) + CAPTION_WEIGHT * cosines
-        listed = np.flatnonzero(self.allowed & (self._seen | (cosines > 0) | (self._spoken > 0)))
-        self.order = listed[np.argsort(-self.scores[listed], kind="stable")]
-        if self._seen.any() and len(self.order):
-            self._refine(pictures)
+        self.scores = np.maximum(words.likeness, words.verbatim**2)
+        self.scores += CAPTION_WEIGHT * words.likeness + words.anywhere**2
+        self.fits, self.near = fitting.by_words(words, eligible), words.anywhere > 0
+        if not query.description:
+            self.fits, self.near = in_time.copy(), in_time.copy()
+        elif space:
+            self._look(space, allowed, eligible)
+        if like is not None:
+            self._compare(like, allowed)
+        self.scores += DATE_WEIGHT * self._dated
+        self.fits &= eligible
+        self.near &= allowed & ~self.fits
 
     def reason(self, segment: int) -> Reason:
-        start, end = (float(self.catalog.segments[segment][name]) for name in ("start", "end"))
-        score, written, spoken = self.scores[segment], self._written[segment], self._spoken[segment]
-        enough = 0.5 if self._seen[segment] else 0
-        if spoken > enough and spoken >= written:
-            return Reason(float(score), "speech", *self._phrase(segment))
-        time = start if np.isnan(self._times[segment]) else float(self._times[segment])
-        matched = "caption" if written > enough else "picture"
-        return Reason(float(score), matched, min(max(time, start), end), None)
+        words, enough = self._words, 0.5 if self._seen[segment] else 0
+        track, caption, name = words.track[segment], words.caption[segment], words.name[segment]
+        if self._dated[segment] and not self._query.description and not self._seen[segment]:
+            return Reason("recorded")
+        if track > enough and track >= max(caption, name):
+            span = words.best_spans[segment]
+            text, start, end = words_of(self._catalogs[span.source], span, words.expression)
+            return Reason(span.track, start, text, end)
+        time = float(self._times[segment])
+        if max(caption, name) > enough:
+            return Reason("caption" if caption >= name else "name", time)
+        return Reason("picture" if self._seen[segment] else None, time)
 
-    def _refine(self, estimates: Scores) -> None:
-        assert self.vector is not None
-        best, rest = self.order[:SHORTLIST], self.order[SHORTLIST:]
-        for pictures, segments, places in self.embedded:
-            chosen = np.isin(segments, best)
-            scores, self._times[segments[chosen]] = pictures.match(self.vector, places[chosen])
-            self.scores[segments[chosen]] += np.nan_to_num(scores - estimates[segments[chosen]])
-        best = np.sort(best)
-        best = best[np.argsort(-self.scores[best], kind="stable")]
-        if len(rest):  # So that scores keep falling down the list.
-            self.scores[rest] -= max(0, self.scores[rest[0]] - self.scores[best[-1]])
-        self.order = np.concatenate([best, rest])
+    def nearer(self, *wordings: str) -> str:
+        """Of a segment's two wordings, the one that has more of the query."""
+        wanted = self._query.description.casefold().split()
+        return max(wordings, key=lambda text: sum(word in text.casefold() for word in wanted))
 
-    def _phrase(self, segment: int) -> tuple[float, str]:
-        phrases = self.catalog.phrases
-        own = np.flatnonzero(phrases["segment"] == segment)
-        best = int(own[self._phrases[own].argmax()])
-        text, (_, start, end) = self.catalog.texts["speech"][best], phrases[best].item()
-        # A second early, so that playing from there misses nothing.
-        return max(start, start + (end - start) * first_match(text, terms(self.query)) - 1), text
+    def _excluded(self, space: Space | None) -> Mask:
+        excluded, embeddings = np.zeros(len(self._seen), bool), self._embeddings
+        for exclusion in self._query.exclusions:
+            excluded |= Holders(self._catalogs, exclusion.words).anywhere
+            if space:
+                cosines = embeddings.estimate(embeddings.embed(space, exclusion.text))
+                excluded |= cosines > fitting.SHOWN
+        return excluded
+
+    def _in_time(self) -> Mask:
+        """A date may be when a video was recorded, or among its words, as in a folder's name."""
+        self._dated, undated = dated(self._catalogs, self._query)
+        in_time = self._dated | (undated & bool(self._query.description))
+        for period in (period for period in self._query.periods if period.text):
+            mentioned = Holders(self._catalogs, phrase(period.text)).anywhere
+            self._dated = self._dated | (mentioned & bool(self._query.description))
+            in_time |= mentioned
+        return in_time
+
+    def _look(self, space: Space, allowed: Mask, eligible: Mask) -> None:
+        words, embeddings = self._words, self._embeddings
+        text = embeddings.embed(space, self._query.description)
+        bonus = CAPTION_WEIGHT * words.likeness + NAME_WEIGHT * words.name
+        bonus += QUOTE_WEIGHT * words.verbatim**QUOTE_POWER
+        bias = bonus - embeddings.hubness
+        scores, self._times = embeddings.look(as_query(text, space[0]), allowed, bias)
+        self._seen = seen = ~np.isnan(scores)
+        if not seen.any():
+            return
+        # A segment without frames counts as an ordinary picture, and stands on its words.
+        self.scores = np.where(seen, scores, np.median((scores - bonus)[seen]) + bonus)
+        self.near |= seen
+        shown = seen
+        if is_calibrated(space[0], len(text)):
+            cosines = embeddings.look(text, eligible).scores
+            cosines, plain = np.where(eligible, [cosines, scores - bonus], np.nan)
+            shown = fitting.by_pictures(cosines, plain, words)
+        enough = np.where(seen, fitting.NEARLY_ALL_WORDS, fitting.MOST_WORDS)
+        self.fits = shown | (words.anywhere >= enough)
+
+    def _compare(self, like: Floats, allowed: Mask) -> None:
+        cosines, self._times = self._embeddings.look(like, allowed)
+        self._seen = ~np.isnan(cosines)
+        self.scores += LIKENESS_WEIGHT * np.nan_to_num(cosines)
+        self.fits &= cosines >= fitting.ALIKE
+        self.near &= self._seen

@@ -1,19 +1,21 @@
 import json
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from PIL import Image, ImageDraw
 
-from cliptell.archive.index import Frames, Index
-from cliptell.archive.library import Archive
-from cliptell.archive.search import frame_scores, ranking
-from cliptell.archive.search.word_scores import WordIndex, terms
+from cliptell.archive.archive import Archive
+from cliptell.archive.search import embeddings, pictures
+from cliptell.config import EncoderConfig
+from cliptell.describers import frames
 from cliptell.errors import CliptellError
-from cliptell.onnx import text
-from cliptell.results import Speech
+from cliptell.onnx import text, vision
+from cliptell.results import Result, Segment, Speech
 from tests.archive.pretend import SPACE, Model, caption, edit, film, load
-from tests.fakes import FakeTextEncoder, write_colours
+from tests.fakes import COLOURS, FakeDescriber, FakeTextEncoder, write_colours
 
 
 @pytest.fixture
@@ -25,7 +27,7 @@ def search(cliptell, monkeypatch):
     write_colours(Path("v/c.mp4"), "yellow")
     Path("v/broken.mp4").touch()
     cliptell("caption", "v", "-o", "kept.jsonl", "--keep-embeddings")
-    cliptell("caption", "v", "-o", "bare.csv")
+    cliptell("caption", "v", "-o", "bare.csv", "--no-keep-embeddings")
     return lambda *arguments: cliptell("search", *arguments)
 
 
@@ -42,7 +44,7 @@ def test_captions_alone_are_searched_with_a_hint(search):
     assert "--keep-embeddings" in err
     status, out, err = search("cyan", "bare.csv")
     assert (status, out) == (0, "")
-    assert "No caption" in err
+    assert "Nothing fits" in err
 
 
 def test_a_timeline_gives_the_moment(search, cliptell):
@@ -85,36 +87,10 @@ def test_mistakes_get_one_line(search):
         assert words in err
 
 
-def test_words_match_across_inflections():
-    assert terms("The men are slicing onions") == terms("a man slices an onion")
-    assert terms("dogs running") == terms("A dog runs.")
-    assert terms("狗") < terms("一只狗在跑")
-
-
-def test_rare_words_count_for_more():
-    index = WordIndex.of(["A man talks.", "A man sings.", "A man cooks.", "A dog barks.", ""])
-    scores, _ = index.match("a man with a dog")
-    assert (scores.argmax(), scores[-1]) == (3, 0)
-    assert index.match("men singing")[0][1] == pytest.approx(1)
-
-
-def test_a_picture_that_suits_every_query_is_marked_down(tmp_path):
-    siglip = "google/siglip-base-patch16-224"
-    query = frame_scores.unit(np.random.default_rng(0).normal(size=768).astype(np.float32))
-    hub = frame_scores.unit(frame_scores._prior(siglip)["mean"])
-    index = Index(tmp_path / "index")
-    index.put_frames([("v", [Frames(1, np.zeros(1), vector[None]) for vector in (hub, query)])])
-    plain, corrected = (
-        frame_scores.Pictures(index, encoder).match(query, np.arange(2))[0]
-        for encoder in ("another/encoder", siglip)
-    )
-    assert (plain - corrected)[0] > 0.3 > abs(plain - corrected)[1]
-
-
 def test_only_the_bundled_encoders_queries_are_shifted_and_not_far():
     embedding = np.random.default_rng(0).normal(size=768).astype(np.float32)
-    plain = frame_scores.as_query(embedding, "another/encoder")
-    shifted = frame_scores.as_query(embedding, "google/siglip-base-patch16-224")
+    plain = pictures.as_query(embedding, "another/encoder")
+    shifted = pictures.as_query(embedding, "google/siglip-base-patch16-224")
     assert np.allclose(plain, embedding / np.linalg.norm(embedding))
     assert 0.01 < np.linalg.norm(shifted - plain) < 0.5
 
@@ -140,7 +116,7 @@ def test_a_correction_outranks_pictures_that_match_as_real_ones_do(out, monkeypa
 
 
 def test_pages_beyond_the_shortlist_carry_on_in_order(three, monkeypatch):
-    monkeypatch.setattr(ranking, "SHORTLIST", 2)
+    monkeypatch.setattr(embeddings, "SHORTLIST", 2)
     caption("r.jsonl", timeline=True, keep_embeddings=True)
     archive = Archive("r.jsonl")
     hits = [hit for start in (0, 2, 4) for hit in archive.search("blue", 2, offset=start)]
@@ -167,3 +143,69 @@ def test_speech_is_found_at_its_time_and_named_as_the_match(out, space):
     hit = archive.search("red")[0]
     assert (hit.file, hit.matched, hit.speech) == ("v/a.mp4", "caption", None)
     assert load(out)[1]["speech"]
+
+
+def test_a_picture_that_suits_every_query_is_marked_down():
+    prior = pictures._prior("google/siglip-base-patch16-224", 768)
+    odd = np.random.default_rng(0).normal(size=768)
+    means = pictures.unit(np.array([prior["mean"], odd], np.float32))
+    hub, other = pictures.hubness(means, prior["mean"], prior["axes"])
+    assert hub > 0.3 > abs(other)
+
+
+def test_what_a_picture_shows_is_excluded_though_no_caption_says_it(search):
+    archive = Archive("kept.jsonl")
+    assert "v/b.mp4" in [hit.file for hit in archive.search("yellow")]
+    for query in ("yellow -cyan", "yellow but not cyan"):
+        assert [hit.file for hit in archive.search(query, weak=True)] == ["v/c.mp4", "v/a.mp4"]
+
+
+def test_a_hit_or_a_picture_is_a_query(search, cliptell, monkeypatch):
+    def embed(clips):
+        return [description.embeddings for description in FakeDescriber().describe(clips)]
+
+    monkeypatch.setattr(frames, "load_frame_encoder", lambda *_: SimpleNamespace(embed=embed))
+    write_colours(Path("v/d.mp4"), "green", seconds=2)
+    cliptell("caption", "v", "-o", "kept.jsonl")
+    Image.new("RGB", (40, 30), COLOURS["green"]).save("green.png")
+    archive = Archive("kept.jsonl")
+    hits = archive.search(like="green.png")
+    assert ({hit.file for hit in hits}, hits.weak) == ({"v/a.mp4", "v/d.mp4"}, 2)
+    one, other = hits
+    assert [(hit.id, hit.matched) for hit in archive.search(like=one)] == [(other.id, "picture")]
+    assert search("--like", one.id, "kept.jsonl").out.split()[0] == other.file
+    for like, results, words in [
+        ("green.png", "bare.csv", "--keep-embeddings"),
+        ("v/broken.mp4", "kept.jsonl", "broken.mp4"),
+        ("0" * 16 + "-0", "kept.jsonl", "no moment"),
+    ]:
+        status, out, err = search("--like", like, results)
+        assert status and not out and words in err
+
+
+def test_one_added_video_does_not_silence_the_hint(out):
+    caption(out, "v/a.mp4", "v/b.mp4", keep_embeddings=False)
+    archive = Archive(out)
+    archive.add(Model().result("v/c.mp4"), embedding_space=SPACE)
+    assert archive.without_pictures == [out.resolve()]
+    caption(out, keep_embeddings=True)
+    assert archive.without_pictures == []
+
+
+@pytest.mark.hub
+def test_siglip_tells_what_is_there_from_what_is_not():
+    colours = {"red": (230, 0, 0), "blue": (0, 0, 230), "green": (0, 170, 0)}
+    archive, space = Archive("r.jsonl", create=True), EncoderConfig().source
+    encoder = vision.load_frame_encoder(*space, size=224)
+    for number, colour in enumerate(colours.values()):
+        image = Image.new("RGB", (224, 224), "white")
+        ImageDraw.Draw(image).circle((112, 112), 70, colour)
+        image.save(file := f"{number}.png")
+        segment = Segment(0, 1, "A shape.", None, (0,), (), encoder.embed_frames(np.array([image])))
+        archive.add(Result(file, 1, "A shape.", (segment,), "d2"), embedding_space=space)
+    assert archive.search("a blue circle")[0].file == "1.png"
+    nothing = archive.search("a giraffe in a kitchen")
+    assert (nothing, nothing.weak) == ([], 3)
+    for query in ("a circle that is not red", "a circle -red"):
+        assert sorted(hit.file for hit in archive.search(query)) == ["1.png", "2.png"]
+    assert archive.search(like="2.png")[0].file == "2.png"

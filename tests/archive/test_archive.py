@@ -2,13 +2,13 @@
 
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from cliptell.archive.library import Archive
-from cliptell.archive.search import indexed_file
-from cliptell.errors import InputError, UsageError
+from cliptell.archive.archive import Archive
+from cliptell.errors import Conflict, InputError, UsageError
 from tests.archive.pretend import SPACE, Model, caption, edit, film, load, save
 
 
@@ -35,10 +35,10 @@ def test_doubtful_captions_come_first_until_they_are_reviewed(three):
     for number, confidence in enumerate(["", "0.9", "0.2"]):
         edit("r.csv", number, confidence=confidence)
     archive = Archive("r.csv")
-    assert texts(archive.search(doubtful_first=True)) == ["cyan", "green", "red"]
+    assert texts(archive.search(order="doubtful")) == ["cyan", "green", "red"]
     assert texts(archive.search(min_confidence=0.5)) == ["green"]
     archive.correct(archive.search("cyan")[0].id, "cyan by d2")
-    assert texts(archive.search(doubtful_first=True)) == ["green", "red", "cyan"]
+    assert texts(archive.search(order="doubtful")) == ["green", "red", "cyan"]
     assert texts(archive.search(min_confidence=0.5)) == ["green", "cyan"]
 
 
@@ -100,8 +100,8 @@ def test_added_videos_are_searched_and_a_later_run_knows_them(out):
         (hit,) = archive.add(result, embedding_space=SPACE)
     assert (hit.file, len(load(out)), archive.without_pictures) == ("v/a.mp4", 1, [])
     assert archive.known(shutil.copy("v/a.mp4", "upload.mp4")) == [hit]
-    assert caption(out, timeline=True) == ["v/b.mp4", "v/c.mp4"]
-    assert archive.search("grey")[0].time == 2.5
+    assert caption(out) == ["v/b.mp4", "v/c.mp4"]
+    assert archive.search("cyan")[0].time == 0.5
 
 
 def test_several_files_are_one_archive(three):
@@ -116,25 +116,64 @@ def test_several_files_are_one_archive(three):
         Archive("a.jsonl", "absent.csv")
 
 
-def test_the_cache_serves_until_rows_or_embeddings_change(out, monkeypatch):
-    monkeypatch.setattr(indexed_file, "_WORTH_STORING", 1)
-    caption(out, timeline=True, keep_embeddings=True)
-    with Archive(out) as archive:
-        expected = archive.search("blue")
-    with monkeypatch.context() as patch:
-        patch.setattr(indexed_file, "ResultFile", pytest.fail)
-        patch.setattr(indexed_file.Index, "sketches", pytest.fail)
-        assert Archive(out).search("blue") == expected
-    edit(out, 0, caption="A zebra")
-    assert Archive(out).search("zebra")[0].caption == "A zebra"
-    film("v/d.mp4", "red yellow")
-    caption(out, timeline=True)
-    assert Archive(out).search("yellow")[0].time == 1.5
-
-
 def test_archives_that_write_at_once_lose_nothing(out):
     caption(out, timeline=True)
     ids = [hit.id for hit in Archive(out).search()]
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(lambda id: Archive(out).correct(id, f"Mine {id}"), ids))
     assert texts(Archive(out).search()) == [f"Mine {id}" for id in ids]
+
+
+def test_an_edit_is_refused_only_if_what_it_changes_has_changed(out):
+    caption(out)
+    archive = Archive(out)
+    old = archive.search()[0]
+    Archive(out).correct(old.id, "Theirs", was={"caption": old.caption})
+    with pytest.raises(Conflict, match="Theirs"):
+        archive.correct(old.id, "Mine", was={"caption": old.caption})
+    new = archive.correct(old.id, end=0.5, was={"end": old.end})
+    assert (new.caption, new.end) == ("Theirs", 0.5)
+
+
+def test_a_hidden_segment_comes_back_as_it_was(out):
+    caption(out)
+    archive = Archive(out)
+    old = archive.search()[0]
+    archive.correct(old.id, "")
+    assert Archive(out).restore(old.id) == old
+
+
+def test_a_removed_video_stays_out_until_it_is_added(out):
+    caption(out)
+    archive = Archive(out)
+    archive.remove(archive.correct(archive.search()[0].id, "Mine").video)
+    assert (caption(out), texts(archive.search())) == ([], ["green", "cyan"])
+    assert "Mine" in Path(f"{out}.removed").read_text()
+    archive.add(Model().result("v/a.mp4"))
+    assert (caption(out), len(archive)) == ([], 3)
+
+
+def test_adding_a_missing_video_brings_its_row_along(out):
+    caption(out)
+    edit(out, 0, caption="Mine")
+    Path("v/a.mp4").rename("found.mp4")
+    (hit,) = Archive(out).add(Model("new").result("found.mp4"))
+    assert (hit.file, hit.caption, len(load(out))) == ("found.mp4", "Mine", 3)
+
+
+def test_a_row_without_its_file_gives_way_to_the_one_that_has_it(out):
+    archive, result = Archive(out, create=True), Model().result("v/a.mp4")
+    (absent,) = archive.add(replace(result, file="added/a.mp4"), corrected=[0])
+    assert absent.corrected and not archive.media(absent.id)
+    (hit,) = archive.add(result, replacing=absent.video)
+    assert archive.search() == [hit] and archive.media(hit.id)
+
+
+@pytest.mark.parametrize("format", ["jsonl", "csv"])
+def test_an_export_elsewhere_is_an_archive_of_the_same_videos(out, format):
+    caption(out, timeline=True)
+    archive = Archive(out)
+    archive.correct(archive.search("blue")[0].id, "Mine")
+    archive.export(exported := Path(f"far/away/from/here/all.{format}"))
+    assert Archive(exported).search(top=None) == archive.search(top=None)
+    assert caption(exported, recaption=True) == []

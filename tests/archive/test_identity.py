@@ -1,0 +1,148 @@
+"""Real files that are the same video though their bytes differ, and the reverse."""
+
+import shutil
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import av
+import numpy as np
+import pytest
+from PIL import Image
+
+from cliptell.archive.archive import Archive
+from cliptell.archive.identity import fingerprint_of
+from cliptell.archive.index import Index, index_path
+from cliptell.results import Result
+from tests.archive.pretend import Model, caption, captions, edit, load
+
+with_and_without_index = pytest.mark.parametrize("index", [True, False])
+
+
+@dataclass
+class Counting(Model):
+    """Says of a file how many bytes it has, and takes each thousand for a second."""
+
+    def result(self, file):
+        segment = self._segment(0, (size := Path(file).stat().st_size) // 1000, str(size))
+        return Result(file, segment.end, segment.text, (segment,), self.name)
+
+
+def run(out, *paths, index=True, **flags):
+    if not index:
+        index_path(out).unlink()
+    return caption(out, *paths or ["w"], model=Counting(), **flags)
+
+
+def write(path, shades, codec="mpeg4", size=32, **options):
+    Path(path).parent.mkdir(exist_ok=True)
+    with av.open(str(path), "w", options=options) as container:
+        stream = container.add_stream(codec, 10, width=size, height=size, pix_fmt="yuv420p")
+        for shade in shades:
+            pixels = np.random.default_rng(shade).integers(0, 255, (size, size, 3), np.uint8)
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels)))
+        container.mux(stream.encode())
+
+
+def retag(path):
+    """As `ffmpeg -c copy -metadata title=…` does."""
+    with av.open(path) as source, av.open("retagged.mp4", "w") as target:
+        target.metadata["title"] = "Our holiday"
+        stream = target.add_stream_from_template(source.streams.video[0])
+        for packet in source.demux():
+            if packet.size:
+                packet.stream = stream
+                target.mux(packet)
+    Path("retagged.mp4").replace(path)
+
+
+@with_and_without_index
+@pytest.mark.parametrize("folder", ["w", "moved"])
+def test_a_retagged_video_keeps_its_row(out, index, folder):
+    write("w/a.mp4", range(20))
+    run(out, keep_embeddings=True)
+    edit(out, 0, caption="Mine")
+    retag("w/a.mp4")
+    assert next(Archive(out).videos()).media()
+    run(out, "v/a.mp4", prune=True)
+    Path("w").rename(folder)
+    assert run(out, folder, index=index) == []
+    assert captions(out)[0] == (f"{folder}/a.mp4", "Mine") and len(load(out)) == 2
+    assert load(out)[0]["fingerprint"] == (fingerprint := fingerprint_of(f"{folder}/a.mp4"))
+    assert (fingerprint in Index(index_path(out)).embedded()) == index
+
+    write(f"{folder}/a.mp4", range(1, 21))  # A second card.
+    assert run(out, folder) == [f"{folder}/a.mp4"] and len(load(out)) == 3
+
+
+def test_a_retagged_photo_keeps_its_row(out):
+    Path("w").mkdir()
+    (photo := Image.new("RGB", (32, 32), "red")).save("w/a.jpg")
+    run(out)
+    photo.save("w/a.jpg", comment="Our holiday")
+    assert run(out) == [] and len(load(out)) == 1
+
+
+@with_and_without_index
+@pytest.mark.parametrize("rest", ["missing", "zeros"])
+def test_a_video_that_was_half_copied_has_one_row(out, index, rest):
+    write("w/a.mp4", range(60), movflags="faststart")
+    whole = Path("w/a.mp4").read_bytes()
+    half = whole[: len(whole) // 2]
+    Path("w/a.mp4").write_bytes(half.ljust(len(whole) * (rest == "zeros"), b"\0"))
+    run(out)
+    edit(out, 0, note="Mine")
+    Path("w/a.mp4").write_bytes(whole)
+    assert run(out, index=index) == ["w/a.mp4"]
+    ((row,),) = [load(out)]
+    assert (row["caption"], row["note"]) == (f"{len(whole)} by d2", "Mine")
+    assert float(row["duration"]) == len(whole) // 1000 and run(out) == []
+
+
+def test_a_correction_of_a_half_copied_video_comes_to_cover_it(out):
+    write("w/a.mkv", range(60))
+    whole = Path("w/a.mkv").read_bytes()
+    Path("w/a.mkv").write_bytes(whole[: len(whole) // 2])
+    run(out)
+    edit(out, 0, caption="Mine")
+    Path("w/a.mkv").write_bytes(whole)
+    run(out)
+    assert [(h.caption, h.end) for h in Archive(out).search()] == [("Mine", len(whole) // 1000)]
+
+
+@pytest.fixture
+def twins(out):
+    """Two uncompressed videos that differ only between the places that are sampled."""
+    for name, shade in ("w/one.avi", 1), ("two.avi", 2):
+        write(name, [0] * 10 + [shade] + [0] * 69, "rawvideo", 128)
+    assert fingerprint_of("w/one.avi") == fingerprint_of("two.avi")
+    run(out)
+    edit(out, 0, caption="Mine")
+
+
+@pytest.mark.parametrize("first", ["stays", "is deleted", "is replaced"])
+def test_a_twin_is_not_taken_for_a_copy_or_a_move(out, twins, first):
+    assert Archive(out).known("two.avi") == []
+    if first != "stays":
+        Path("w/one.avi").unlink()
+    name = shutil.move("two.avi", "w/one.avi" if first == "is replaced" else "w/two.avi")
+    assert run(out) == [name]
+    assert run(out) == run(out, index=False) == []
+    assert [text == "Mine" for _, text in captions(out)] == [True, False]
+    assert [bool(video.media()) for video in Archive(out).videos()] == [first == "stays", True]
+
+
+def test_a_true_copy_of_a_twin_gets_its_row_and_an_uploaded_twin_its_own(out, twins):
+    archive = Archive(out)
+    archive.add(replace(Counting().result("two.avi"), model="other"))
+    for name in ("w/one.avi", "two.avi"):
+        shutil.copy(name, f"w/z-{Path(name).name}")
+    assert run(out) == []
+    assert [record["model"] for record in load(out)] == ["d2", "other", "d2", "other"]
+
+
+def test_a_second_card_never_keeps_the_first_ones_sidecar(cliptell, originals):
+    for colour in ("red", "blue"):
+        shutil.copy(originals[colour], "a.mp4")
+        cliptell("caption", "a.mp4", "--sidecar")
+        assert Path("a.txt").read_text() == f"A {colour} scene.\n"
+    assert "1 already done" in cliptell("caption", "a.mp4", "--sidecar").err
