@@ -1,13 +1,19 @@
 import json
 import shutil
 import tempfile
+from contextlib import closing
+from types import SimpleNamespace
 
+import av
 import numpy as np
 import pytest
 
+from cliptell.video.pool import Decoders
 from tests import clips
-from tests.fakes import COLOURS, caption_of, write_colours
-from tests.server.service import PATIENCE, serving
+from tests.fakes import COLOURS, FakeTextEncoder, caption_of, write_colours
+from tests.server import browsers
+from tests.server.pages import Page
+from tests.server.service import serving
 
 
 def write_shots(path, colours, **options):
@@ -18,6 +24,37 @@ def write_shots(path, colours, **options):
         pixels = (squares.repeat(8, 0).repeat(8, 1) + COLOURS[colour]).clip(0, 255)
         frames += [pixels.astype(np.uint8)] * 15
     return clips.write_video(path, frames, rate=5, **options)
+
+
+def with_sound(video, path, codecs, delay=0):
+    """A copy with a sound track from 0 s for each codec, the last one the default.
+
+    The picture starts after `delay` seconds.
+    """
+    with av.open(video) as source, av.open(path, "w") as target:
+        picture = target.add_stream_from_template(source.streams.video[0])
+        coder = {"aac_coder": "fast"}  # FFmpeg 9.1's others can loop for ever
+        sounds = [target.add_stream(codec, 32000, dict(coder), layout="mono") for codec in codecs]
+        for sound in sounds:
+            sound.disposition = av.stream.Disposition.default * (sound is sounds[-1])
+        for sound in sounds:
+            hum = np.sin(np.arange(32000 * (12 + delay), dtype=np.float32)[None] / 20) / 9
+            frame = av.AudioFrame.from_ndarray(hum, "fltp", "mono")
+            frame.sample_rate, frame.pts = 32000, 0
+            target.mux(sound.encode(frame) + sound.encode())
+        for packet in source.demux():
+            if packet.size:
+                shift = int(delay / packet.time_base)
+                packet.pts, packet.dts = packet.pts + shift, packet.dts + shift
+                packet.stream = picture
+                target.mux(packet)
+    return path
+
+
+@pytest.fixture
+def quick_scans(monkeypatch):
+    monkeypatch.setattr("cliptell.server.folder._SCAN_SECONDS", 0.1)
+    monkeypatch.setattr("cliptell.server.folder._SETTLE_SECONDS", 0.1)
 
 
 @pytest.fixture(scope="package")
@@ -32,6 +69,7 @@ def uploads(tmp_path, monkeypatch):
     folder = tmp_path / "temporary"
     folder.mkdir()
     monkeypatch.setenv("CLIPTELL_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("cliptell.onnx.text.load_text_encoder", lambda *_: FakeTextEncoder())
     monkeypatch.setattr(tempfile, "tempdir", str(folder))
     return lambda: sorted(folder.iterdir())
 
@@ -71,6 +109,12 @@ def row_of(file, colours, confidences, **fields):
     return row | {"segments": segments, "model": "fake", "warnings": [], "error": None} | fields
 
 
+def write_rows(results, *rows):
+    with results.open("a") as file:
+        file.writelines(json.dumps(row) + "\n" for row in rows)
+    return results
+
+
 @pytest.fixture
 def results(tmp_path, shots, unplayable):
     """An archive of `shots` in the folder "new", and `unplayable` in "old"."""
@@ -84,33 +128,36 @@ def results(tmp_path, shots, unplayable):
         row_of("old/old.avi", ["red", "green"], [0.1, 0.8]),
     ]
     rows[0]["speech"] = speech
-    (home / "results.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
-    return home / "results.jsonl"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    playwright = pytest.importorskip("playwright.sync_api")
-    program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
-    if program is None:
-        pytest.skip("chromium is not on PATH")
-    playwright.expect.set_options(timeout=1000 * PATIENCE)
-    with playwright.sync_playwright() as driver:
-        flags = ["--disable-gpu", "--disable-quic"]
-        with driver.chromium.launch(executable_path=program, args=flags) as browser:
-            yield browser
+    return write_rows(home / "results.jsonl", *rows)
 
 
 @pytest.fixture
-def page(browser):
-    """A page that must raise no error, and load from nowhere but its service."""
-    with browser.new_context(viewport={"width": 1000, "height": 760}) as context:
-        page = context.new_page()
-        page.set_default_timeout(1000 * PATIENCE)
-        errors, urls = [], []
-        page.on("pageerror", lambda error: errors.append(error))
-        page.on("console", lambda log: "Content Security" in log.text and errors.append(log.text))
-        page.on("request", lambda request: urls.append(request.url))
-        yield page
-    assert errors == []
-    assert all(url.startswith(("http://127.0.0.1:", "blob:", "data:")) for url in urls)
+def library(results):
+    with serving(source=results) as client:
+        yield client
+
+
+@pytest.fixture(scope="package", params=[browsers.chromium, browsers.firefox])
+def browser(request, tmp_path_factory):
+    with request.param(tmp_path_factory.mktemp("browser")) as visit:
+        yield visit
+
+
+@pytest.fixture(scope="package")
+def warm_decoders():
+    with closing(Decoders(width=1)) as decoders:
+        yield SimpleNamespace(run=decoders.run, close=lambda: None)
+
+
+@pytest.fixture
+def new_page(browser, warm_decoders, monkeypatch):
+    """Opens tabs that share their storage. The services share decoders, which are slow to start."""
+    for module in ("media", "captioning"):
+        monkeypatch.setattr(f"cliptell.server.{module}.Decoders", lambda *_, **__: warm_decoders)
+    with browser() as new_tab:
+        yield lambda: Page(new_tab())
+
+
+@pytest.fixture
+def page(new_page):
+    return new_page()

@@ -1,67 +1,153 @@
-"""What a person does in the page, and sees there."""
+"""What a person does in the page, and sees there. Things are named by CSS selectors."""
+
+import json
+import time
 
 import numpy as np
-import pytest
 
 from tests.fakes import COLOURS
-
-expect = pytest.importorskip("playwright.sync_api").expect
+from tests.server.service import PATIENCE
 
 MARKUP = '<img src=x onerror="document.title=1"> <b>&amp; {\\an8} --> é'
-PHONE = {"width": 360, "height": 640}
+DESKTOP, PHONE = (1100, 760), (360, 640)
 
-_PIXELS = """(source) => {
+_VISIBLE = "(css) => [...document.querySelectorAll(css)].filter((node) => node.checkVisibility())"
+_MIDDLE = f"""(css, index) => {{
+    const node = ({_VISIBLE})(css).at(index);
+    node?.scrollIntoView({{ block: "nearest", inline: "nearest" }});
+    const box = node?.getBoundingClientRect();
+    const point = box && [box.x + box.width / 2, box.y + box.height / 2];
+    return point && !node.disabled && node.contains(document.elementFromPoint(...point)) && point;
+}}"""
+# Read in one step with the wait, since a video plays on. An undecoded picture is clear.
+_PIXELS = """(css) => {
+    const source = document.querySelector(css);
+    if (!source || source.matches(".waiting") || source.seeking || source.readyState < 2) return;
     const canvas = new OffscreenCanvas(16, 12).getContext("2d");
     canvas.drawImage(source, 0, 0, 16, 12);
-    return [...canvas.getImageData(0, 0, 16, 12).data];
+    const pixels = [...canvas.getImageData(0, 0, 16, 12).data];
+    return pixels[3] && pixels;
 }"""
 
 
-def visit(page, service):
-    page.goto(service.url)
-    expect(page.locator("#welcome:visible, #results:visible")).to_have_count(1)
+def rows_in(results):
+    return [json.loads(line) for line in results.read_text().splitlines()]
 
 
-def choose(page, video, name=None):
-    file = {"name": name or video.name, "mimeType": "", "buffer": video.read_bytes()}
-    page.set_input_files("#file", file)
+def captions_in(results):
+    return [segment["text"] for row in rows_in(results) for segment in row["segments"]]
 
 
-def drop(page, *paths):
-    """Drag files or folders in from the desktop."""
-    session = page.context.new_cdp_session(page)
-    data = {"items": [], "files": [str(path) for path in paths], "dragOperationsMask": 1}
-    for step in ("dragEnter", "dragOver", "drop"):
-        session.send("Input.dispatchDragEvent", {"type": step, "x": 200, "y": 300, "data": data})
+class Page:
+    def __init__(self, tab):
+        self.tab = tab
+        self.run, self.type, self.reload = tab.run, tab.type, tab.reload
+        tab.resize(*DESKTOP)
 
+    def visit(self, service):
+        self.tab.goto(service.url)
+        self.counts("#loading", 0)
+        return self
 
-def download(page, button):
-    with page.expect_download() as started:
-        page.get_by_role("button", name=button, exact=True).click()
-    return started.value.suggested_filename, started.value.path()
+    def until(self, read, holds=bool):
+        began = time.monotonic()
+        while not holds(found := read()):
+            waited = time.monotonic() - began
+            assert waited < PATIENCE, f"it stayed at {found!r}: {self.texts('.notice')}"
+            time.sleep(0.02 + waited / 5)
+        return found
 
+    def texts(self, css):
+        """The text of each visible match, or what a box holds."""
+        text = "node.matches('input, textarea') ? node.value : node.textContent"
+        return self.run(f"(css) => ({_VISIBLE})(css).map((node) => {text})", css)
 
-def colour_on_screen(page):
-    """The colour of what the player shows, once it has got to where it was sent."""
-    # Read in the same step as the wait, since the video plays on. An undecoded frame is clear.
-    settled = f"""() => {{
-        const video = document.querySelector("video");
-        if (video.matches(".waiting") || video.seeking || video.readyState < 2) return false;
-        const pixels = ({_PIXELS})(video);
-        return pixels[3] && pixels;
-    }}"""
-    return _nearest_colour(page.wait_for_function(settled).json_value())
+    def reads(self, css, *texts):
+        self.until(lambda: self.texts(css), lambda found: found == list(texts))
 
+    def shows(self, css, words):
+        self.until(lambda: self.texts(css), lambda found: any(words in text for text in found))
 
-def colour_of(picture):
-    return _nearest_colour(picture.evaluate(_PIXELS))
+    def counts(self, css, number):
+        self.until(lambda: self.texts(css), lambda found: len(found) == number)
 
+    def focuses(self, css):
+        self.until(lambda: self.run("(css) => document.activeElement.matches(css)", css))
 
-def _nearest_colour(pixels):
-    mean = np.reshape(pixels, (-1, 4))[:, :3].mean(axis=0)
-    return min(COLOURS, key=lambda name: np.linalg.norm(mean - COLOURS[name]))
+    def click(self, css, index=0, shift=False):
+        self.tab.click(*self.until(lambda: self.run(_MIDDLE, css, index)), shift)
 
+    def press(self, *keys):
+        for key in keys:
+            self.tab.press(key)
 
-def set_time(page, label, text):
-    page.get_by_label(label, exact=True).fill(text)
-    page.keyboard.press("Tab")
+    def fill(self, css, text, then=None):
+        self.counts(css, 1)
+        self.run("(css) => { const n = document.querySelector(css); n.focus(); n.select() }", css)
+        self.press("Backspace")
+        self.type(text)
+        if then:
+            self.press(then)
+
+    def pick(self, css, value):
+        script = """(css, value) => Object.assign(document.querySelector(css), { value })
+            .dispatchEvent(new Event("change", { bubbles: true }))"""
+        self.counts(css, 1)
+        self.run(script, css, value)
+
+    def search(self, words):
+        self.fill("#query", words, "Enter")
+        self.focuses(".open")
+
+    def open(self, index):
+        """Click a card, and wait for its video."""
+        self.click(".open", index)
+        self.shows("#status", "moment")
+
+    def correct(self, css, text):
+        self.fill(css, text, "Enter")
+        self.reads("#saved", "Saved")
+
+    def choose(self, path):
+        if path.is_dir() and self.tab.name == "firefox":  # Marionette can pick only files.
+            self.tab.attach("#file", "\n".join(map(str, path.glob("[!.]*.mp4"))))
+        else:
+            self.tab.attach("#directory" if path.is_dir() else "#file", path)
+
+    def drop(self, *paths):
+        """Drag files or folders in from the desktop. Only Chromium can be made to."""
+        session = self.tab.page.context.new_cdp_session(self.tab.page)
+        data = {"items": [], "files": list(map(str, paths)), "dragOperationsMask": 1}
+        for step in ("dragEnter", "dragOver", "drop"):
+            session.send(
+                "Input.dispatchDragEvent", {"type": step, "x": 200, "y": 300, "data": data}
+            )
+
+    def download(self, css):
+        return self.tab.download(lambda: self.click(css))
+
+    def export(self, format):
+        self.pick("#format", format)
+        return self.download("#start-export")
+
+    def pause_news(self):
+        """Keep the page from hearing of changes, as in the second before it next asks."""
+        self.run("""() => {
+            const real = window.fetch;
+            window.fetch = (url, ...rest) =>
+                url === "v1/status" ? new Promise(() => {}) : real(url, ...rest);
+        }""")
+
+    def colour(self, css="video"):
+        pixels = self.until(lambda: self.run(_PIXELS, css))
+        mean = np.reshape(pixels, (-1, 4))[:, :3].mean(axis=0)
+        return min(COLOURS, key=lambda name: np.linalg.norm(mean - COLOURS[name]))
+
+    def paints(self, colour):
+        self.until(self.colour, colour.__eq__)
+
+    def plays_until(self, position):
+        self.colour()
+        self.run("() => { document.querySelector('video').playbackRate = 4 }")
+        self.counts("#play[aria-pressed=false]", 1)
+        self.shows("#position", f"{position} /")

@@ -2,19 +2,23 @@
 
 import json
 import socket
+import tempfile
 import threading
 import time
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
+from unittest import mock
 
 import httpx
 
-from cliptell.archive.library import Archive
+from cliptell.server.library import Library
 from cliptell.server.process import Server, bind
 from cliptell.server.settings import Settings
 from tests.fakes import FakeDescriber
 
 PATIENCE = 120  # seconds; only ever waited out by a failing test
+_TEMPORARY = tempfile.gettempdir()  # Not the one that a test watches.
 
 
 @dataclass
@@ -24,10 +28,10 @@ class GatedDescriber(FakeDescriber):
     permits: threading.Semaphore = field(default_factory=lambda: threading.Semaphore(0))
     calls: int = 0
 
-    def describe(self, clips, *, explain=False):
+    def describe(self, clips, **options):
         self.calls += 1
         assert self.permits.acquire(timeout=PATIENCE)
-        return super().describe(clips, explain=explain)
+        return super().describe(clips, **options)
 
     def open(self):
         self.permits.release(1000)
@@ -77,16 +81,20 @@ class Client(httpx.Client):
 
 
 @contextmanager
-def serving(describer=None, results=None, port=0, **settings):
+def serving(describer=None, source=None, port=0, **settings):
+    """Without a `source`, the user's data folder is a new one."""
     settings = Settings(port=port, **settings)
     describer = describer or FakeDescriber()
-    with bind(settings) as listener, Archive(results) if results else nullcontext() as archive:
-        server = Server(describer, settings, listener, archive)
+    with bind(settings) as listener, tempfile.TemporaryDirectory(dir=_TEMPORARY) as home:
+        with mock.patch("platformdirs.user_data_path", return_value=Path(home, "cliptell")):
+            library = Library(source, settings)
+        server = Server(describer, settings, listener, library)
         thread = threading.Thread(target=server.run_until_stopped)
         thread.start()
         try:
             wait_until(lambda: server.started)
             with Client(server.url) as client:
+                client.results = library.results
                 yield client
         finally:
             server.should_exit = True
@@ -96,7 +104,8 @@ def serving(describer=None, results=None, port=0, **settings):
 
 
 def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE
+    began = time.monotonic()
     while not condition():
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
+        waited = time.monotonic() - began
+        assert waited < PATIENCE, "it never happened"
+        time.sleep(0.02 + waited / 10)

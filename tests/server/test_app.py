@@ -8,6 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from cliptell import __version__
 from cliptell.server import schemas
 from cliptell.storage import writers
+from tests.fakes import FakeDescriber
 from tests.server.service import PATIENCE, serving
 
 
@@ -19,6 +20,21 @@ def test_health(service):
         "max_upload_bytes": 1_000_000_000,
         "needs_key": False,
     }
+
+
+def test_health_needs_no_key_and_so_names_no_folder(tmp_path):
+    (folder := tmp_path / "my-model").mkdir()
+    with serving(FakeDescriber(str(folder)), api_key="sesame") as service:
+        assert service.get("/health").json()["model"] == "my-model"
+
+
+def test_the_cookie_tells_nothing_of_the_key():
+    values = set()
+    for _ in range(2):
+        with serving(api_key="sesame") as service:
+            answer = service.post("/v1/session", headers={"Authorization": "Bearer sesame"})
+            values.update(answer.cookies.values())
+    assert len(values) == 2
 
 
 def test_metrics_count_by_route_and_never_by_path(service, shots):
@@ -63,7 +79,7 @@ def test_schemathesis_finds_no_fault(results, tmp_path):
     command = [sys.executable, "-c", "from schemathesis.cli import schemathesis; schemathesis()"]
     options = f"--checks {checks} --max-examples 15 --seed 7 --suppress-health-check all"
     options += f" --request-timeout {PATIENCE}"
-    with serving(results=results) as service:
+    with serving(source=results) as service:
         run = subprocess.run(
             [*command, "run", f"{service.url}/openapi.json", *options.split()],
             cwd=tmp_path,

@@ -11,16 +11,10 @@ import pytest
 from PIL import Image
 
 from cliptell.errors import CliptellError
-from cliptell.server.captioning import LazyModel
-from tests.fakes import FakeDescriber, caption_of
-from tests.server.conftest import row_of
+from cliptell.server.turns import LazyModel
+from tests.fakes import FakeDescriber, caption_of, write_colours
+from tests.server.conftest import row_of, write_rows
 from tests.server.service import serving, wait_until
-
-
-@pytest.fixture
-def library(results):
-    with serving(results=results) as client:
-        yield client
 
 
 def hit_of(service, words, **filters):
@@ -46,13 +40,38 @@ def test_a_search_answers_as_the_command_does(library, results):
     printed = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
     assert library.get("/v1/search?q=green+scene").json() == printed
     page = library.get("/v1/moments?q=green+scene&offset=1&top=2").json()
-    assert page == {"total": 6, "moments": printed[1:3]}
+    assert (page["total"], page["moments"]) == (len(printed), printed[1:3])
 
 
-def test_a_service_without_an_archive_says_how_to_get_one(service):
-    answer = service.get("/v1/search?q=dog")
-    assert answer.status_code == 404
-    assert "cliptell serve RESULTS" in answer.json()["error"]
+def test_a_correction_changes_what_it_names_unless_that_has_changed(library):
+    path = f"/v1/moments/{hit_of(library, 'blue')['id']}"
+    was = {"caption": caption_of("blue")}
+    assert library.put(path, json={"caption": "Sea.", "was": was}).status_code == 200
+    assert library.put(path, json={"caption": "Sky.", "was": was}).status_code == 409
+    saved = library.put(path, json={"end": 11, "was": {"end": 12}}).json()
+    assert (saved["caption"], saved["end"]) == ("Sea.", 11)
+
+
+def test_removing_a_video_deletes_no_file_but_the_services_own_copy(library, results, red):
+    own = results.parent / "added" / "own.mp4"
+    job = add(library, red)
+    write_colours(own, "purple")
+    write_rows(results, row_of("added/own.mp4", ["purple"], [0.5]))
+    for video in (job["video"], hit_of(library, "purple")["video"]):
+        assert library.delete(f"/v1/videos/{video}").status_code == 204
+        assert library.get(f"/v1/videos/{video}").status_code == 404
+    assert list(own.parent.glob("*.mp4")) == [own]
+    assert add(library, red)["state"] == "done"
+
+
+def test_an_upload_of_a_missing_video_gets_its_corrections(library, results, red):
+    job = add(library, red)
+    (hit,) = library.get(f"/v1/videos/{job['video']}").json()["moments"]
+    library.put(f"/v1/moments/{hit['id']}", json={"caption": "A wall."})
+    (results.parent / job["stored_as"]).unlink()
+    add(library, red, name="found.mp4")
+    hits = library.get("/v1/search?folder=added").json()
+    assert [(hit["file"], hit["caption"]) for hit in hits] == [("added/found.mp4", "A wall.")]
 
 
 def test_media_come_by_id_as_files_frames_and_pieces(library, shots):
@@ -80,7 +99,7 @@ def test_only_the_archives_own_media_is_served(library, results):
 
 
 def test_the_cookie_opens_pictures_and_nothing_else(results):
-    with serving(results=results, api_key="sesame") as service:
+    with serving(source=results, api_key="sesame") as service:
         key = {"Authorization": "Bearer sesame"}
         (hit,) = service.get("/v1/search?q=blue", headers=key).json()
         file = f"/v1/videos/{hit['video']}/media"
@@ -95,17 +114,28 @@ def test_the_cookie_opens_pictures_and_nothing_else(results):
     ("body", "status"),
     [
         (b"{", 422),
+        (b"{}", 422),
         (b'{"caption": 3}', 422),
         (b'{"caption": "x", "start": 11, "end": 10}', 422),
         (b'{"caption": "%s"}' % (b"x" * 1_000_000), 413),
     ],
-    ids=["cut short", "not text", "backwards", "too large"],
+    ids=["cut short", "empty", "not text", "backwards", "too large"],
 )
 def test_a_bad_correction_changes_nothing(library, results, body, status):
     before = results.read_bytes()
     answer = library.put(f"/v1/moments/{hit_of(library, 'blue')['id']}", content=body)
     assert (answer.status_code, list(answer.json())) == (status, ["error"])
     assert results.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("segment", "status"),
+    [({"end": 1e9}, 422), ({"end": 1e8, "text": ""}, 201), ({"start": 1e8, "end": 0}, 201)],
+)
+def test_an_odd_import_is_refused_or_leaves_an_archive_that_opens(library, segment, status):
+    body = {"file": "0", "segments": [{"start": 0, "end": 1, "text": "A dog."} | segment]}
+    assert library.post("/v1/imports", json=body).status_code == status
+    assert hit_of(library, "blue")["caption"] == caption_of("blue")
 
 
 def test_added_videos_stay_in_their_folder_and_replace_nothing(library, results, red, many_shots):
@@ -141,7 +171,7 @@ def test_the_model_is_loaded_for_the_first_upload_and_a_failure_is_tried_again(r
 
 
 def test_an_export_names_what_it_left_out_and_leaves_no_file_behind(results, uploads):
-    with serving(results=results) as service:
+    with serving(source=results) as service:
         hits = hit_of(service, "blue"), hit_of(service, "red", folder="old")
         (results.parent / "old" / "old.avi").unlink()
         path = export(service, "clips", *hits)

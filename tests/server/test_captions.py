@@ -1,6 +1,5 @@
 """POST /v1/captions."""
 
-import io
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from cliptell.archive.outputs import Renderer
 from cliptell.captioner import Captioner
 from cliptell.describers.protocols import Description
 from cliptell.server.schemas import MEDIA_TYPES
@@ -33,13 +33,23 @@ def test_the_row_is_the_captioners(service, captioner, shots, timeline, uploads)
     assert uploads() == []
 
 
+@pytest.mark.parametrize(("fields", "segments"), [({}, 2), ({"timeline": False}, 1)])
+def test_a_long_video_gets_a_timeline_unless_the_request_says_no(
+    service, shots, tmp_path, fields, segments
+):
+    long = write_colours(tmp_path / "long.mp4", "red", "blue", seconds=31, rate=2)
+    *_, (_, job) = service.events(service.start(long, **fields))
+    assert len(job["result"]["segments"]) == segments
+    assert len(service.upload(long, **fields).json()["segments"]) == segments
+    assert len(service.upload(shots, **fields).json()["segments"]) == 1
+
+
 @pytest.mark.parametrize("format", writers.FORMATS)
 def test_every_format_is_the_writers(service, captioner, shots, format):
-    expected = io.StringIO()
     result = replace(captioner.caption(shots, timeline=True), file="=a<b>.mp4")
-    writers.write([result], expected, format)
+    render = Renderer(format)
     answer = service.upload(shots, name="=a<b>.mp4", timeline="true", format=format)
-    assert answer.text == expected.getvalue()
+    assert answer.text == render.header + render(result)
     assert answer.headers["content-type"].startswith(MEDIA_TYPES[format])
 
 
@@ -110,7 +120,7 @@ def test_a_failing_decoder_costs_one_request(fault, cause, red, monkeypatch, upl
 
 def test_a_failing_model_is_not_blamed_on_the_file(red, uploads):
     class Moody(FakeDescriber):
-        def describe(self, clips, *, explain=False):
+        def describe(self, clips, **options):
             answer = super().describe(clips)
             if len(self.batches) == 1:
                 raise RuntimeError("a private detail")

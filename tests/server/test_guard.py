@@ -44,6 +44,6 @@ def test_a_key_guards_the_api_but_not_the_page(red):
 
 
 def test_off_loopback_the_key_is_the_only_check():
-    client = TestClient(Guard(Response(), Settings(host="0.0.0.0", api_key="sesame")))
+    client = TestClient(Guard(Response(), Settings(host="0.0.0.0", api_key="sesame"), ("a", "b")))
     assert client.get("/metrics").status_code == 401
     assert client.get("/metrics", headers={"authorization": "Bearer sesame"}).status_code == 200

@@ -15,6 +15,7 @@ from types import SimpleNamespace
 import pytest
 
 from cliptell.errors import CliptellError, UsageError
+from cliptell.server.library import Library
 from cliptell.server.process import bind, run
 from cliptell.server.settings import Settings
 from tests.fakes import caption_of
@@ -27,9 +28,9 @@ import cliptell.cli, cliptell.describers.loading
 from tests.fakes import FakeDescriber
 
 class Gated(FakeDescriber):
-    def describe(self, clips, *, explain=False):
+    def describe(self, clips, **options):
         os.read(0, 1)
-        return super().describe(clips, explain=explain)
+        return super().describe(clips, **options)
 
 cliptell.describers.loading.load_describer = lambda options: Gated()
 cliptell.cli.main()
@@ -38,13 +39,14 @@ cliptell.cli.main()
 
 @contextmanager
 def command(*program):
+    temporary = tempfile.gettempdir()
     with subprocess.Popen(
         [sys.executable, *program, "--port", "0"],
         stdin=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
         cwd=Path(__file__).parents[2],
-        env=os.environ | {"TMPDIR": tempfile.gettempdir(), "CLIPTELL_API_KEY": ""},
+        env=os.environ | {"TMPDIR": temporary, "XDG_DATA_HOME": temporary, "CLIPTELL_API_KEY": ""},
     ) as process:
         try:
             said = ""
@@ -111,14 +113,14 @@ def never_load():
 )
 def test_wrong_settings_are_refused_before_the_model_loads(settings, words):
     with pytest.raises(UsageError, match=words):
-        run(never_load, settings)
+        run(never_load, settings, Library(None, settings))
 
 
 def test_a_taken_port_is_one_line():
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         with pytest.raises(CliptellError, match=f"cannot listen on 127.0.0.1 port {port}"):
-            run(never_load, Settings(port=port))
+            run(never_load, Settings(port=port), Library(None, Settings()))
 
 
 @pytest.mark.hub

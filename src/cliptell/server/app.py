@@ -1,7 +1,7 @@
 """Puts the service together: the API, the page, the probes, and one shape for every error."""
 
 from importlib.resources import files
-from pathlib import PurePath
+from pathlib import Path
 from typing import Any
 
 from fastapi import APIRouter, FastAPI, Request, Response
@@ -11,15 +11,17 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from cliptell.errors import CliptellError, UsageError
+from cliptell.archive.export.formats import FORMATS
+from cliptell.errors import CliptellError, Conflict, UsageError
 from cliptell.server import browsing, routes, schemas
 from cliptell.server.captioning import Pipeline
-from cliptell.server.guard import Guard, Linger, media_cookie
+from cliptell.server.guard import Guard, Linger, new_media_cookie
 from cliptell.server.jobs import Jobs
-from cliptell.server.library import Library
+from cliptell.server.library import ADDED, Library
 from cliptell.server.monitoring import CountRequests, Metrics
 from cliptell.server.settings import Settings
 from cliptell.storage.writers import encodable
+from cliptell.tracks import TRACKS
 from cliptell.version import __version__
 from cliptell.video.discover import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 
@@ -38,7 +40,7 @@ _DESCRIPTION = (
 _probes = APIRouter()
 
 
-def create_app(pipeline: Pipeline, settings: Settings, library: Library | None) -> FastAPI:
+def create_app(pipeline: Pipeline, settings: Settings, library: Library) -> FastAPI:
     app = FastAPI(
         title="cliptell",
         version=__version__,
@@ -56,12 +58,16 @@ def create_app(pipeline: Pipeline, settings: Settings, library: Library | None) 
     )
     app.state.settings = settings
     app.state.library = library
-    app.state.model = pipeline.name
+    app.state.watcher = None
+    # /health needs no key, so of a model's folder it gives only the last name.
+    model = Path(pipeline.model.name)
+    app.state.model = model.name if model.is_dir() else pipeline.model.name
+    app.state.cookie = new_media_cookie(settings)
     app.state.metrics = metrics = Metrics()
     app.state.jobs = Jobs(pipeline, settings, metrics)
     for router in (routes.router, browsing.router, _probes, _pages()):
         app.include_router(router)
-    app.add_middleware(Guard, settings)
+    app.add_middleware(Guard, settings, app.state.cookie)
     app.add_middleware(Linger)
     app.add_middleware(CountRequests, metrics)
     _complete_openapi(app.openapi(), settings)
@@ -69,10 +75,11 @@ def create_app(pipeline: Pipeline, settings: Settings, library: Library | None) 
 
 
 def _complete_openapi(document: dict[str, Any], settings: Settings) -> None:
-    """Add what no route's signature shows: the streamed cues, and the key."""
+    """Add what no route's signature shows: the streamed cues, the JSON bodies, and the key."""
     components = document["components"]
-    cue = schemas.Cue.model_json_schema(ref_template="#/components/schemas/{model}")
-    components["schemas"] |= cue.pop("$defs") | {"Cue": cue}
+    for model in (schemas.Cue, schemas.Correction, schemas.Import, schemas.Selection):
+        schema = model.model_json_schema(ref_template="#/components/schemas/{model}")
+        components["schemas"] |= schema.pop("$defs", {}) | {model.__name__: schema}
     if settings.api_key:
         components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
         document["security"] = [{"key": []}]
@@ -85,11 +92,24 @@ def _complete_openapi(document: dict[str, Any], settings: Settings) -> None:
 async def start_session(request: Request, response: Response) -> schemas.Session:
     """Check the key, and set a cookie that lets a browser load media, thumbnails and exports."""
     settings, library = request.app.state.settings, request.app.state.library
-    if settings.api_key:
-        # With no path, it covers this route's folder, wherever a proxy has put that.
-        response.set_cookie(*media_cookie(settings), path=None, httponly=True, samesite="strict")
-    archive = library and schemas.Archive(id=library.id, name=encodable(library.results.name))
-    return schemas.Session(archive=archive, suffixes=sorted(VIDEO_SUFFIXES | IMAGE_SUFFIXES))
+    routes.set_cookie(request, response)
+    archive = schemas.Archive(
+        id=library.id,
+        name=encodable((library.folder or library.results).name),
+        path=encodable(str(library.results)),
+        added=encodable(str(library.results.parent / ADDED)),
+        # Any other address needs a key, and a proxy an allowed host.
+        personal=library.is_default and not (settings.api_key or settings.allowed_hosts),
+    )
+    return schemas.Session(
+        archive=archive,
+        tracks={name: track.label for name, track in TRACKS.items()},
+        formats={
+            name: schemas.ExportFormat(label=format.label, options=list(format.options))
+            for name, format in FORMATS.items()
+        },
+        suffixes=sorted(VIDEO_SUFFIXES | IMAGE_SUFFIXES),
+    )
 
 
 @_probes.get(
@@ -130,7 +150,7 @@ def _pages() -> APIRouter:
         router.add_api_route(path, static, methods=["GET", "HEAD"])
 
     for file in (files(__package__) / "static").iterdir():
-        if media_type := _STATIC_TYPES.get(PurePath(file.name).suffix):
+        if media_type := _STATIC_TYPES.get(Path(file.name).suffix):
             path = {"index.html": "/", "docs.html": "/docs"}.get(file.name, f"/static/{file.name}")
             add(path, file.read_bytes(), media_type)
     return router
@@ -146,7 +166,7 @@ async def _invalid(request: Request, error: RequestValidationError) -> Response:
 
 
 async def _failed(request: Request, error: CliptellError) -> Response:
-    status = 422 if isinstance(error, UsageError) else 503
+    status = 409 if isinstance(error, Conflict) else 422 if isinstance(error, UsageError) else 503
     return JSONResponse({"error": encodable(str(error))}, status)
 
 

@@ -4,14 +4,16 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
+from typing import Any
 
+from cliptell.archive.hits import Hit
 from cliptell.captioner import Captioner
 from cliptell.describers.protocols import Describer, Description
 from cliptell.errors import CliptellError
 from cliptell.results import Result, Segment
 from cliptell.server.media import Stills, data_url, jpeg
 from cliptell.server.schemas import Cue, Frame, Word
-from cliptell.server.turns import SharedModel
+from cliptell.server.turns import LazyModel, SharedModel
 from cliptell.server.uploads import Upload
 from cliptell.video.clip import Clip
 from cliptell.video.pool import Decoders
@@ -26,11 +28,11 @@ _BYTES_WITH_STILLS = 128_000_000
 @dataclass(frozen=True)
 class Order:
     upload: Upload
-    timeline: bool
+    timeline: bool | None
     explain: bool = False
     thumbnails: bool = False
-    keep: Callable[[Result, tuple[str, str] | None], str] | None = None
-    """Given the result and the space of its embeddings, stores the video and returns its id."""
+    keep: Callable[[Result, tuple[str, str] | None], Hit] | None = None
+    """Given the result and the space of its embeddings, stores the video."""
     cancelled: threading.Event = field(default_factory=threading.Event)
 
 
@@ -42,22 +44,8 @@ class Progress:
     duration: float
 
 
-@dataclass(frozen=True)
-class Kept:
-    """The video is in the archive."""
-
-    video: str
-
-
-News = Progress | Cue | Kept
-
-
-@dataclass(frozen=True)
-class LazyModel:
-    """A model that is loaded for the first upload, so that browsing needs none."""
-
-    name: str
-    load: Callable[[], Describer]
+News = Progress | Cue | Hit
+"""A hit is of the video as the archive now has it."""
 
 
 class Cancelled(Exception):
@@ -72,20 +60,15 @@ class Pipeline:
     """What all orders share: the model, and decoding processes that stay warm."""
 
     def __init__(self, model: Describer | LazyModel, decode_timeout: float | None) -> None:
-        self.name = model.name
-        self._load = model.load if isinstance(model, LazyModel) else lambda: model
-        self._loading = threading.Lock()
-        self._model: SharedModel | None = None
+        self.model = SharedModel(model)
         self._timeout = decode_timeout
         self._decoders = Decoders(decode_timeout, width=1)
 
     def caption(self, order: Order, tell: Callable[[News], None]) -> Result:
         """The result, under the upload's own name. Raises `Cancelled` or a `CliptellError`."""
         path = str(order.upload.path)
-        with self._loading:
-            self._model = self._model or SharedModel(self._load())
-        witness = _Witness(self._model, order, tell)
-        parts = Captioner(witness, self._decoders).stream(
+        recorder = _Recorder(self.model, order.cancelled, tell)
+        parts = Captioner(recorder, self._decoders).stream(
             path, timeline=order.timeline, explain=order.explain
         )
         with closing(parts), ExitStack() as stack:
@@ -93,11 +76,11 @@ class Pipeline:
             if order.thumbnails:
                 stills = stack.enter_context(closing(Stills(path, self._timeout)))
             while isinstance(part := next(parts), Segment):
-                tell(witness.cue(part, stills))
+                tell(recorder.cue(part, stills))
         if order.keep:
-            witness.stop_if_cancelled()
+            recorder.stop_if_cancelled()
             try:
-                tell(Kept(order.keep(part, witness.embedding_space)))
+                tell(order.keep(part, recorder.embedding_space))
             except CliptellError as error:
                 raise NotKept(str(error)) from error
         # The row has no embeddings, which a kept job would otherwise hold for nothing.
@@ -105,22 +88,42 @@ class Pipeline:
 
     def close(self) -> None:
         self._decoders.close()
-        if self._model:
-            self._model.close()
+        self.model.close()
 
 
-class _Witness:
-    """One order's `Describer`. It asks the shared model, and remembers what that was shown."""
+class Turn:
+    """One piece of work's `Describer`. It asks the shared model, and tells how far it has got."""
 
-    def __init__(self, model: SharedModel, order: Order, tell: Callable[[News], None]) -> None:
-        self.name = model.describer.name
-        self.fingerprint = model.describer.fingerprint
-        self.sampling = model.describer.sampling
-        self.embedding_space = model.describer.embedding_space
-        self.batch = model.describer.batch
+    def __init__(
+        self, model: SharedModel, cancelled: threading.Event, tell: Callable[[Progress], None]
+    ) -> None:
+        self.name = model.name
         self._model = model
-        self._order = order
+        self._cancelled = cancelled
         self._tell = tell
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._model.describer, name)
+
+    def describe(
+        self, clips: Sequence[Clip], *, explain: bool = False, candidates: int = 0
+    ) -> list[Description]:
+        self.stop_if_cancelled()
+        self._tell(Progress(clips[0].start, clips[0].duration))
+        return self._model.describe(clips, explain)
+
+    def stop_if_cancelled(self) -> None:
+        if self._cancelled.is_set():
+            raise Cancelled
+
+
+class _Recorder(Turn):
+    """Also remembers what the model was shown, for the cues."""
+
+    def __init__(
+        self, model: SharedModel, cancelled: threading.Event, tell: Callable[[Progress], None]
+    ) -> None:
+        super().__init__(model, cancelled, tell)
         self._shown: list[tuple[float, list[Frame]]] = []
         """The start and frames of each clip that may yet begin a cue."""
         self._picture_bytes = 0
@@ -128,9 +131,7 @@ class _Witness:
     def describe(
         self, clips: Sequence[Clip], *, explain: bool = False, candidates: int = 0
     ) -> list[Description]:
-        self.stop_if_cancelled()
-        self._tell(Progress(clips[0].start, clips[0].duration))
-        descriptions = self._model.describe(clips, explain)
+        descriptions = super().describe(clips, explain=explain)
         if errors := [said.error for said in descriptions if said.error]:
             raise CliptellError(errors[0])  # The captioner would blame the file.
         # All between the first and the latest clips have been merged into the first's cue.
@@ -170,10 +171,6 @@ class _Witness:
                 for word in segment.words
             ],
         )
-
-    def stop_if_cancelled(self) -> None:
-        if self._order.cancelled.is_set():
-            raise Cancelled
 
 
 def _frames(clip: Clip) -> list[Frame]:

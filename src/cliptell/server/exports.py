@@ -11,9 +11,10 @@ from pathlib import Path
 
 from starlette.exceptions import HTTPException
 
-from cliptell.archive.export import FOLDER_FORMATS
+from cliptell.archive.archive import Archive
+from cliptell.archive.export import Exported
+from cliptell.archive.export.formats import FORMATS
 from cliptell.archive.hits import Hit
-from cliptell.archive.library import Archive
 from cliptell.errors import CliptellError, InputError
 from cliptell.server import schemas
 from cliptell.server.captioning import Cancelled
@@ -26,24 +27,29 @@ _KEPT = 8
 
 
 class Export:
-    def __init__(self, archive: Archive, hits: Sequence[Hit], format: str, scratch: Path) -> None:
+    def __init__(
+        self, archive: Archive, hits: Sequence[Hit], selection: schemas.Selection, scratch: Path
+    ) -> None:
         self.id = secrets.token_hex(16)
         self.file: Path | None = None
         self.ended_at: float | None = None
         self._folder = scratch / self.id
         self._progress = 0.0
-        self._failures: list[str] = []
+        self._done: Exported | None = None
         self._error: str | None = None
         self._cancelled = threading.Event()
-        threading.Thread(target=self._work, args=(archive, hits, format), daemon=True).start()
+        threading.Thread(target=self._work, args=(archive, hits, selection), daemon=True).start()
 
     def report(self) -> schemas.Export:
+        done = self._done
         return schemas.Export(
             id=self.id,
             state="running" if self.ended_at is None else "done" if self.file else "failed",
             progress=round(self._progress, 3),
             file=self.file.name if self.file else None,
-            failures=self._failures,
+            moments=done.segments if done else None,
+            failures=[_named(failure) for failure in done.failures] if done else [],
+            left_out=done.left_out if done else 0,
             error=self._error,
         )
 
@@ -57,19 +63,19 @@ class Export:
             raise Cancelled
         self._progress = done / (total or 1)
 
-    def _work(self, archive: Archive, hits: Sequence[Hit], format: str) -> None:
-        # A subtitle file describes one video.
-        several = format in ("vtt", "srt") and len({hit.video for hit in hits}) > 1
-        is_folder = format in FOLDER_FORMATS or several
-        out = self._folder / (f"selection-{format}" if is_folder else f"selection.{format}")
+    def _work(self, archive: Archive, hits: Sequence[Hit], selection: schemas.Selection) -> None:
+        format = FORMATS[selection.format]
+        is_folder = not format.suffix or (format.per_video and len({h.video for h in hits}) > 1)
+        out = self._folder / f"selection{f'-{selection.format}' if is_folder else format.suffix}"
+        options = selection.model_dump(exclude={"moments"}, exclude_defaults=True)
         try:
             self._folder.mkdir()
-            done = archive.export(out, format, hits=hits, progress=self._advance)
-            self._failures = [_named(failure) for failure in done.failures]
+            done = archive.export(out, hits=hits, progress=self._advance, **options)
+            self._done = done
             if done.segments:
                 self.file = _zipped(out) if is_folder else out
             else:
-                self._error = "; ".join(self._failures) or "there is nothing to export"
+                self._error = "; ".join(map(_named, done.failures)) or "there is nothing to export"
         except Cancelled:
             pass
         except CliptellError as error:
@@ -104,18 +110,18 @@ def _zipped(folder: Path) -> Path:
 class Exports:
     """The exports that are running or waiting to be downloaded. It belongs to the event loop."""
 
-    def __init__(self, archive: Archive, scratch: Path, keep_seconds: float) -> None:
-        self._archive = archive
-        self._scratch = scratch
+    def __init__(self, keep_seconds: float) -> None:
         self._keep_seconds = keep_seconds
         self._all: dict[str, Export] = {}
 
-    def start(self, hits: Sequence[Hit], format: str) -> Export:
+    def start(
+        self, archive: Archive, hits: Sequence[Hit], selection: schemas.Selection, scratch: Path
+    ) -> Export:
         self.expire()
         if sum(export.ended_at is None for export in self._all.values()) >= _RUNNING:
             reason = f"{_RUNNING} exports are running; try again when one ends"
             raise HTTPException(429, reason, {"Retry-After": "5"})
-        export = Export(self._archive, hits, format, self._scratch)
+        export = Export(archive, hits, selection, scratch)
         self._all[export.id] = export
         return export
 

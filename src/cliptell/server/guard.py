@@ -3,6 +3,7 @@
 import asyncio
 import hmac
 import re
+import secrets
 from contextlib import suppress
 from ipaddress import ip_address
 from urllib.parse import urlsplit
@@ -35,13 +36,13 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
-def media_cookie(settings: Settings) -> tuple[str, str]:
+def new_media_cookie(settings: Settings) -> tuple[str, str]:
     """The name and value of the cookie that stands in for the key where a page can send no header.
 
-    It opens only pictures, videos and downloads, whose ids cannot be listed without the key.
+    It opens only pictures, videos and downloads, whose ids cannot be listed without the key. A
+    browser also sends it to the host's other ports, so nothing in it comes from the key.
     """
-    value = hmac.new((settings.api_key or "").encode(), b"cliptell media", "sha256").hexdigest()
-    return f"cliptell-{settings.port}", value
+    return f"cliptell-{settings.port}", secrets.token_hex(32)
 
 
 class Guard:
@@ -51,10 +52,10 @@ class Guard:
     own name there (a foreign Host). Elsewhere, such a page is stopped by not having the key.
     """
 
-    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+    def __init__(self, app: ASGIApp, settings: Settings, cookie: tuple[str, str]) -> None:
         self._app = app
         self._key = settings.api_key
-        self._cookie = media_cookie(settings)
+        self._cookie = cookie
         self._on_loopback = is_loopback(settings.host)
         self._allowed = {name.lower() for name in settings.allowed_hosts}
 

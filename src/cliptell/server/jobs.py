@@ -16,13 +16,16 @@ from contextlib import contextmanager, suppress
 
 from starlette.exceptions import HTTPException
 
+from cliptell.archive.hits import Hit
 from cliptell.errors import CliptellError, InputError
 from cliptell.results import Result
 from cliptell.server import schemas
-from cliptell.server.captioning import Cancelled, Kept, News, NotKept, Order, Pipeline, Progress
+from cliptell.server.captioning import Cancelled, News, NotKept, Order, Pipeline, Progress
+from cliptell.server.library import AlreadyThere
 from cliptell.server.monitoring import Metrics
 from cliptell.server.settings import Settings
 from cliptell.server.uploads import Upload
+from cliptell.storage.writers import encodable
 
 log = logging.getLogger(__name__)
 
@@ -41,8 +44,8 @@ class Job:
         """Each as JSON."""
         self.cue_bytes = 0
         self.result: Result | None = None
-        self.video: str | None = None
-        """Its id in the archive, if it was kept."""
+        self.stored: Hit | None = None
+        """Of the video in the archive, whether this job added it or found it there."""
         self.failure: tuple[int, str] | None = None
         """The HTTP status and message."""
         self.ended_at: float | None = None
@@ -71,7 +74,8 @@ class Job:
             duration=None if self.duration is None else round(self.duration, 3),
             result=schemas.Result(**self.result.to_row()) if self.result else None,
             error=self.failure[1] if self.failure else None,
-            video=self.video,
+            video=self.stored.video if self.stored else None,
+            stored_as=encodable(self.stored.file) if self.stored else None,
         )
 
 
@@ -93,6 +97,11 @@ class Jobs:
     def held(self) -> int:
         """Places taken. A cancelled job gives its place up before its thread has noticed."""
         return self._uploading + len(self._waiting) + sum(not job.ended for job in self._running)
+
+    @property
+    def adding(self) -> list[Job]:
+        """The jobs that are yet to add their videos to the archive."""
+        return [job for job in self._kept.values() if job.order.keep and not job.ended]
 
     @property
     def idle(self) -> bool:
@@ -178,6 +187,9 @@ class Jobs:
             outcome = self._pipeline.caption(job.order, lambda news: post(self._note, job, news))
         except Cancelled:
             pass
+        except AlreadyThere as error:
+            post(self._note, job, error.hit)
+            outcome = 409, str(error)
         except Exception as error:
             outcome = _failure(job.order.upload, error)
         finally:
@@ -186,8 +198,8 @@ class Jobs:
     def _note(self, job: Job, news: News) -> None:
         if job.ended:
             return
-        if isinstance(news, Kept):
-            job.video = news.video
+        if isinstance(news, Hit):
+            job.stored = news
             return
         if isinstance(news, Progress):
             job.duration = news.duration

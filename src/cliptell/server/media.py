@@ -22,7 +22,7 @@ from PIL import Image
 from cliptell.errors import InputError
 from cliptell.storage.atomic import replacing
 from cliptell.storage.cache import cache_dir
-from cliptell.video.clip import Pixels, Sampling, Span
+from cliptell.video.clip import Interval, Pixels, Sampling
 from cliptell.video.pool import Decoders
 from cliptell.video.workers import Task, Worker
 
@@ -40,9 +40,10 @@ _BROWSER_SOUND = ("aac", "mp3", "opus", "vorbis", "flac", "pcm_s16", "pcm_s24", 
 
 @dataclass(frozen=True)
 class Probe:
-    playback: Playback
+    playback: Playback | None
     picture_start: float = 0.0
     """Seconds from the file's earliest stream to its first picture."""
+    has_sound: bool = False
 
 
 def jpeg(pixels: Pixels, side: int) -> bytes:
@@ -121,21 +122,30 @@ class Media:
                     file.unlink()
         return picture
 
-    def preview(self, path: Path, span: Span, out: Path) -> None:
+    def preview(self, path: Path, span: Interval, out: Path) -> None:
         """Write `span` to `out` as a small H.264 MP4."""
         self._run(_preview, path, span, out)
+
+    def forget(self, path: Path) -> None:
+        """Delete a file's thumbnails."""
+        for file in self._thumbnails.glob(f"{_digest(str(path))}-*"):
+            file.unlink(missing_ok=True)
 
     def close(self) -> None:
         self._decoders.close()
 
     def _thumbnail_file(self, path: Path, time: float, side: int) -> Path:
-        key = ascii((str(path), _stamp(path), round(time, 3), side))
-        return self._thumbnails / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.jpg"
+        frame = _stamp(path), round(time, 3), side
+        return self._thumbnails / f"{_digest(str(path))}-{_digest(frame)}.jpg"
 
     def _run(self, function: Callable[..., Iterable[Any]], path: Path, *arguments: object) -> Any:
         with closing(self._decoders.run([Task(function, str(path), arguments)])) as running:
             _, worker = next(running)
             return [None, *worker.collect()][-1]
+
+
+def _digest(key: object) -> str:
+    return hashlib.sha256(ascii(key).encode()).hexdigest()[:16]
 
 
 def _stamp(path: Path) -> tuple[int, int]:
@@ -168,7 +178,7 @@ def _still(path: str, time: float, side: int) -> Iterator[tuple[bytes, float]]:
     yield jpeg(pixels, side), pixels.shape[1] / pixels.shape[0]
 
 
-def _preview(path: str, span: Span, out: Path) -> Iterator[None]:
+def _preview(path: str, span: Interval, out: Path) -> Iterator[None]:
     from cliptell.archive.export.cutting import cut_clip
 
     video = _opened(path, _stamp(Path(path)))
@@ -177,6 +187,8 @@ def _preview(path: str, span: Span, out: Path) -> Iterator[None]:
 
 def _probe(path: str) -> Iterator[Probe]:
     """Reads only the header, so that a large file starts to play at once."""
+    from av.stream import Disposition
+
     from cliptell.video.index import clock_origin
     from cliptell.video.opening import MediaFile, open_stream
     from cliptell.video.photo import open_photo
@@ -189,8 +201,11 @@ def _probe(path: str) -> Iterator[Probe]:
         container, picture = open_stream(file)
         with container:
             # A browser says when it cannot show a picture, but drops unknown sound in silence.
-            sounds = [sound.codec_context for sound in container.streams.audio[:1]]
-            audible = all(codec and codec.name.startswith(_BROWSER_SOUND) for codec in sounds)
+            # Some take the first track, and some the one that is marked as the default.
+            sounds = container.streams.audio
+            chosen = [*sounds[:1], *(s for s in sounds if s.disposition & Disposition.default)][:2]
+            codecs = [sound.codec_context for sound in chosen]
+            audible = all(codec and codec.name.startswith(_BROWSER_SOUND) for codec in codecs)
             first = float((picture.start_time or 0) * (picture.time_base or 0))
             picture_start = first - clock_origin(container, first)
-    yield Probe("original" if audible else "preview", picture_start)
+    yield Probe("original" if audible else "preview", picture_start, bool(chosen))

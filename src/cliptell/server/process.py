@@ -5,6 +5,7 @@ import math
 import os
 import re
 import socket
+import threading
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -12,15 +13,18 @@ from types import FrameType
 
 import uvicorn
 
-from cliptell.archive.library import Archive
+from cliptell.archive.options import RunOptions
+from cliptell.describers.options import ModelOptions
 from cliptell.describers.protocols import Describer
 from cliptell.errors import CliptellError, UsageError
 from cliptell.server.app import create_app
-from cliptell.server.captioning import LazyModel, Pipeline
+from cliptell.server.captioning import Pipeline
+from cliptell.server.folder import FolderWatcher
 from cliptell.server.guard import is_loopback
 from cliptell.server.jobs import Jobs
 from cliptell.server.library import Library
 from cliptell.server.settings import Settings
+from cliptell.server.turns import LazyModel
 from cliptell.server.uploads import remove_orphans
 
 log = logging.getLogger(__name__)
@@ -29,11 +33,15 @@ log = logging.getLogger(__name__)
 def run(
     load_model: Callable[[], Describer | LazyModel],
     settings: Settings,
-    archive: Archive | None = None,
+    library: Library,
+    for_folder: tuple[RunOptions, ModelOptions] | None = None,
 ) -> None:
-    """Serve until SIGTERM or Ctrl-C. A wrong address is reported before the model loads."""
+    """Serve until SIGTERM or Ctrl-C. A wrong address is reported before the model loads.
+
+    `for_folder` holds the options with which the library's folder is captioned, if it has one.
+    """
     with bind(settings) as listener:
-        Server(load_model(), settings, listener, archive).run_until_stopped()
+        Server(load_model(), settings, listener, library, for_folder).run_until_stopped()
 
 
 def bind(settings: Settings) -> socket.socket:
@@ -76,7 +84,8 @@ class Server(uvicorn.Server):
         model: Describer | LazyModel,
         settings: Settings,
         listener: socket.socket,
-        archive: Archive | None = None,
+        library: Library,
+        for_folder: tuple[RunOptions, ModelOptions] | None = None,
     ) -> None:
         address, port = listener.getsockname()[:2]
         if not is_loopback(settings.host) and is_loopback(address):
@@ -86,8 +95,9 @@ class Server(uvicorn.Server):
         self._settings = replace(settings, host=address, port=port)
         self._listener = listener
         self._pipeline = Pipeline(model, settings.decode_timeout)
-        self._library = None if archive is None else Library(archive, settings)
-        app = create_app(self._pipeline, self._settings, self._library)
+        self._library = library
+        self._for_folder = for_folder or (RunOptions(()), ModelOptions(model.name))
+        self._app = app = create_app(self._pipeline, self._settings, library)
         self.jobs: Jobs = app.state.jobs
         self._signals = 0
         super().__init__(
@@ -103,19 +113,23 @@ class Server(uvicorn.Server):
 
     def run_until_stopped(self) -> None:
         remove_orphans()
-        with closing(self._pipeline), ExitStack() as stack:
-            if self._library:
-                stack.enter_context(closing(self._library))
+        library = self._library
+        with closing(self._pipeline), closing(library), ExitStack() as stack:
             try:
                 self._listener.listen()
             except OSError as error:
                 raise _cannot_listen(self._settings, error) from None
+            threading.Thread(target=library.warm, daemon=True).start()
+            if library.folder:
+                asked, options = self._for_folder
+                asked = replace(asked, output=library.results, base=library.results.parent)
+                watcher = FolderWatcher(library.folder, asked, options, self._pipeline.model)
+                self._app.state.watcher = stack.enter_context(closing(watcher))
             self.run([self._listener])
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
-        name = self._library.results.name if self._library else self._pipeline.name
-        log.info("Serving %s at %s (Ctrl-C to stop)", name, self.url)
+        log.info("Serving %s at %s (Ctrl-C to stop)", self._library.results, self.url)
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         self._signals += 1
@@ -123,8 +137,7 @@ class Server(uvicorn.Server):
     async def on_tick(self, counter: int) -> bool:
         if counter % 100 == 0:
             self.jobs.expire()
-            if self._library:
-                self._library.exports.expire()
+            self._library.exports.expire()
         if self._signals and not self.jobs.stopping:
             self.jobs.stopping = True
             if self.jobs.held:

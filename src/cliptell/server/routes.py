@@ -1,8 +1,6 @@
 """The API for uploads. The routes' docstrings are their descriptions in the OpenAPI document."""
 
 import asyncio
-import io
-import pathlib
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from typing import Annotated, Any, TypeVar
@@ -13,12 +11,11 @@ from pydantic import BaseModel, ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from cliptell.results import Result
+from cliptell.archive.outputs import Renderer
 from cliptell.server import schemas
 from cliptell.server.captioning import Order
 from cliptell.server.jobs import Job, Jobs
 from cliptell.server.uploads import FormReader, Upload
-from cliptell.storage import writers
 
 _HEARTBEAT_SECONDS = 15
 _Form = TypeVar("_Form", bound=BaseModel)
@@ -178,6 +175,13 @@ async def get_job_captions(
     return _captions(job, format)
 
 
+def set_cookie(request: Request, response: Response) -> None:
+    if request.app.state.settings.api_key:
+        # With no path, it covers this route's folder, wherever a proxy has put that.
+        name, value = request.app.state.cookie
+        response.set_cookie(name, value, path=None, httponly=True, samesite="strict")
+
+
 def start_job(request: Request, response: Response, order: Order) -> schemas.Job:
     job = _jobs(request).submit(order, keep=True)
     response.headers["Location"] = f"/v1/jobs/{job.id}"
@@ -185,7 +189,7 @@ def start_job(request: Request, response: Response, order: Order) -> schemas.Job
 
 
 async def receive(
-    request: Request, kind: type[_Form], check: Callable[[pathlib.Path], None] | None = None
+    request: Request, kind: type[_Form], check: Callable[[Upload, _Form], None] | None = None
 ) -> tuple[Upload, _Form]:
     """Read a form, whose fields may also be in the query. Submit the upload before any await.
 
@@ -197,7 +201,7 @@ async def receive(
             fields = {k: v for k, v in request.query_params.items() if k in kind.model_fields}
             form = _validated(kind, fields | await reader.read())
             if check and reader.upload:
-                await asyncio.to_thread(check, reader.upload.path)
+                await asyncio.to_thread(check, reader.upload, form)
         except BaseException:
             if reader.upload:
                 reader.upload.remove()
@@ -227,13 +231,8 @@ def _captions(job: Job, format: schemas.Format) -> Response:
         raise HTTPException(*(job.failure or (503, "the service is stopping")))
     if format == "json":
         return JSONResponse(job.result.to_row())
-    return Response(_written(job.result, format), media_type=schemas.MEDIA_TYPES[format])
-
-
-def _written(result: Result, format: str) -> str:
-    text = io.StringIO()
-    writers.write([result], text, format)
-    return text.getvalue()
+    render = Renderer(format)
+    return Response(render.header + render(job.result), media_type=schemas.MEDIA_TYPES[format])
 
 
 async def _events(job: Job, sent: int) -> AsyncIterator[str]:

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from cliptell.archive.export import FORMATS as EXPORT_FORMATS
+from cliptell.archive.export.formats import EDITORS, FORMATS
 
 Format = Literal["json", "jsonl", "text", "csv", "vtt", "srt"]
 State = Literal["queued", "running", "done", "failed", "cancelled"]
@@ -23,16 +23,17 @@ class _Schema(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
 
 
-class CaptionForm(_Schema):
-    timeline: bool = False
-    """Caption each shot rather than the whole video. False unless given."""
+class _TimelineForm(_Schema):
+    timeline: bool | None = None
+    """Caption each shot rather than the whole video. Unless given, for one over a minute."""
+
+
+class CaptionForm(_TimelineForm):
     format: Format = "json"
     """`json`, the default, is a result row. The others are the command line's."""
 
 
-class JobForm(_Schema):
-    timeline: bool = False
-    """Caption each shot rather than the whole video. False unless given."""
+class JobForm(_TimelineForm):
     explain: bool = False
     """Add pictures, and where each word looked, to the cues. False unless given."""
     thumbnails: bool = False
@@ -40,8 +41,12 @@ class JobForm(_Schema):
 
 
 class AddForm(_Schema):
+    timeline: bool = True
+    """Caption each shot rather than the whole video. True unless given."""
     folder: str = ""
     """Where to keep it under `added`, such as `holiday/day 1`."""
+    video: str | None = None
+    """From `POST /v1/imports`: the video whose file this is."""
 
 
 class Segment(_Schema):
@@ -55,8 +60,20 @@ class Segment(_Schema):
     """From 0 to 1, where the model gives one."""
 
 
+class Span(_Schema):
+    """One entry of a track, such as a few words that are said. It may have values of its own."""
+
+    model_config = ConfigDict(extra="allow")
+
+    start: float
+    end: float
+    text: str
+
+
 class Result(_Schema):
-    """The row that `cliptell caption --format jsonl` writes."""
+    """The row that `cliptell caption --format jsonl` writes, with any `tracks`."""
+
+    model_config = ConfigDict(extra="allow")
 
     file: str
     """The upload's name, without any folders."""
@@ -120,7 +137,9 @@ class Job(_Schema):
     error: str | None
     """Why it failed."""
     video: str | None = None
-    """For a job of `POST /v1/videos` that is done: its id in the archive."""
+    """For a job of `POST /v1/videos`: its id in the archive, even if it was there already."""
+    stored_as: str | None = None
+    """Its `file` there."""
 
 
 class Query(_Schema):
@@ -138,8 +157,21 @@ class Query(_Schema):
     min_confidence: float | None = Field(None, ge=0, le=1)
     """From 0 to 1. A corrected caption counts as 1."""
     max_confidence: float | None = Field(None, ge=0, le=1)
-    order: Literal["best", "doubtful"] = "best"
-    """`doubtful` lists the least confident first."""
+    after: str | None = Field(None, max_length=40)
+    """Recorded in or after this year, month or day: `2019`, `2019-07` or `2019-07-14`."""
+    before: str | None = Field(None, max_length=40)
+    camera: str | None = Field(None, max_length=40)
+    """How the camera moves, such as `static`, `pan` or `pan left`."""
+    eventful: bool = False
+    """Leave out a fixed camera's moments in which nothing happens."""
+    hidden: bool = False
+    """List only the moments whose captions were emptied."""
+    like: str | None = None
+    """A hit's `id`: find the moments that look like it."""
+    weak: bool = False
+    """After the hits that fit, list the nearest others."""
+    order: Literal["best", "doubtful", "newest", "oldest"] = "best"
+    """`doubtful` lists the least confident first, and the last two go by the date of recording."""
 
 
 class Hit(_Schema):
@@ -162,7 +194,13 @@ class Hit(_Schema):
     corrected: bool
     score: float
     matched: str | None
-    """`caption`, `speech` or `picture`."""
+    """`caption`, `picture`, `name` or the name of a track."""
+    words: str | None
+    """The track's text that matched, which lasts from `time` to `until`."""
+    until: float | None
+    weak: bool
+    """It is among the nearest, but does not fit."""
+    recorded: str | None
     speech: str | None
     """What was said, where that matched."""
 
@@ -171,23 +209,45 @@ class Moments(_Schema):
     """A page of hits."""
 
     total: int
+    weak: int
+    """How many hits `weak=true` adds."""
     moments: list[Hit]
+    missing: list[str]
+    """The ids of their videos whose files are gone."""
 
 
-class Correction(_Schema):
-    caption: str
-    """An empty one leaves the moment out of searches and exports."""
-    start: float | None = Field(None, ge=0, le=1e9)
-    """Unchanged unless given."""
-    end: float | None = Field(None, ge=0, le=1e9)
+class Values(_Schema):
+    """What a person can change in a moment. What is not given stays as it is."""
+
+    caption: str | None = None
+    """An empty one hides the moment from searches and exports."""
+    start: float | None = Field(default=None, ge=0, le=1e9)
+    end: float | None = Field(default=None, ge=0, le=1e9)
 
 
-class Speech(_Schema):
-    """A few words that are said."""
+class Correction(Values):
+    was: Values = Values()
+    """The values that you last saw. If one has changed since, nothing is saved."""
 
-    start: float
-    end: float
-    text: str
+
+class ImportedSegment(Segment):
+    start: float = Field(ge=0, le=1e8)
+    end: float = Field(ge=0, le=1e8)
+    text: str = Field(max_length=10_000)
+    confidence: float | None = Field(None, ge=0, le=1)
+    corrected: bool = False
+    """A person wrote or confirmed it."""
+
+
+class Import(_Schema):
+    """Captions that were kept somewhere else."""
+
+    file: str = Field(min_length=1, max_length=4096)
+    """The video's name, after any folders."""
+    duration: float | None = Field(None, ge=0, le=1e8)
+    frame_rate: float | None = Field(None, gt=0, le=1e6)
+    warnings: list[str] = []
+    segments: list[ImportedSegment] = Field(min_length=1)
 
 
 class Video(_Schema):
@@ -198,19 +258,32 @@ class Video(_Schema):
     duration: float | None
     warnings: list[str]
     moments: list[Hit]
-    speech: list[Speech]
+    tracks: dict[str, list[Span]]
+    """By name, `speech` among them."""
+    speech: list[Span]
+    is_copy: bool
+    """The service stored its file, and deletes that when the video is removed."""
     playback: Literal["original", "preview", "still"] | None
     """What a browser should try first: its `media`, its `preview` or its `thumbnail`."""
     picture_start: float
     """When its first picture comes, which may be after its sound."""
+    has_sound: bool
     problem: str | None
     """Why it cannot be shown, where `playback` is null."""
 
 
 class Selection(_Schema):
-    format: Literal[EXPORT_FORMATS]  # type: ignore[valid-type]
+    format: Literal[tuple(FORMATS)]  # type: ignore[valid-type]
     moments: list[str] = Field(min_length=1, max_length=5000)
     """The ids of at most 5,000 hits."""
+    track: str | None = None
+    """This and the rest are the options of `cliptell export`."""
+    prefix: str = Field("", max_length=1000)
+    editor: Literal[EDITORS] | None = None  # type: ignore[valid-type]
+    min_motion: float | None = Field(None, ge=0, le=1)
+    min_sharpness: float | None = Field(None, ge=0, le=1)
+    without_text: bool = False
+    distinct: bool = False
 
 
 class Export(_Schema):
@@ -222,24 +295,67 @@ class Export(_Schema):
     """From 0 to 1."""
     file: str | None
     """Its name, once it is done."""
+    moments: int | None
+    """How many it holds."""
     failures: list[str]
-    """The videos that were left out, and why."""
+    """The videos that could not be read, and why."""
+    left_out: int
+    """How many moments those cost. In a sequence or a page, they keep their places."""
     error: str | None
 
 
 class Archive(_Schema):
-    """The results file that a service was started with."""
+    """The results file that the service shows."""
 
     id: str
     name: str
+    path: str
+    added: str
+    """The folder into which uploads are copied."""
+    personal: bool
+    """It is the user's own archive, and the service is open to this machine alone."""
+
+
+class ExportFormat(_Schema):
+    label: str
+    options: list[str]
+    """Which it takes of those that only some formats do."""
 
 
 class Session(_Schema):
     """What a page needs to know at its start."""
 
-    archive: Archive | None
+    archive: Archive
+    tracks: dict[str, str]
+    """Each track's name and label."""
+    formats: dict[str, ExportFormat]
     suffixes: list[str]
     """The extensions by which videos and images are picked out of a folder."""
+
+
+class Folder(_Schema):
+    """How the captioning of a served folder goes."""
+
+    arriving: int
+    """Files that are new, or may not be whole yet."""
+    total: int
+    """Files in the run that is under way."""
+    done: int
+    progress: float
+    failures: list[str]
+    """The last 100 files that cannot be captioned, and why."""
+    error: str | None
+    """Why captioning has paused. It is tried again."""
+
+
+class Status(_Schema):
+    """What a page watches."""
+
+    revision: str
+    """Changes whenever the archive does."""
+    jobs: list[Job]
+    """The uploads that are being added."""
+    folder: Folder | None
 
 
 class Health(_Schema):

@@ -1,7 +1,7 @@
 """One model for many threads. Clips that wait for it at the same time go in as one batch."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import islice
@@ -17,12 +17,29 @@ class _Call:
     answer: Future[list[Description]] = field(default_factory=Future)
 
 
+@dataclass(frozen=True)
+class LazyModel:
+    """A model that is loaded for the first video, so that browsing needs none."""
+
+    name: str
+    load: Callable[[], Describer]
+
+
 class SharedModel:
-    def __init__(self, describer: Describer) -> None:
-        self.describer = describer
+    def __init__(self, model: Describer | LazyModel) -> None:
+        self.name = model.name
+        self._model = model
+        self._loading = threading.Lock()
         self._waiting: list[_Call] = []
         self._lock = threading.Lock()
         self._thread = ThreadPoolExecutor(1, "cliptell-model")
+
+    @property
+    def describer(self) -> Describer:
+        with self._loading:
+            if isinstance(self._model, LazyModel):
+                self._model = self._model.load()
+            return self._model
 
     def describe(self, clips: Sequence[Clip], explain: bool) -> list[Description]:
         """Wait for a turn at the model, and then for its answer."""

@@ -8,6 +8,9 @@ export function element(tag, properties = {}, ...children) {
   return node;
 }
 
+export const span = (className, text) => element("span", { className }, text);
+export const link = (text, onclick) => element("button", { type: "button", className: "link", onclick }, text);
+
 /** A picture that cannot be dragged, since a dragged picture is dropped as a file. */
 export function picture() {
   const image = element("img", { alt: "", loading: "lazy", draggable: false });
@@ -41,6 +44,13 @@ export function arrange(parent, nodes) {
     if (node === next) next = next.nextElementSibling;
     else parent.insertBefore(node, next);
   }
+}
+
+/** Give `node` the `children()` that show `content`, if that is new: a redraw would undo a click that has begun. */
+export function redraw(node, content, children) {
+  const key = JSON.stringify(content);
+  if (node.shows !== key) node.replaceChildren(...children());
+  node.shows = key;
 }
 
 /** Mark `node` as the current one in `group`, and as its only tab stop. */
@@ -87,3 +97,23 @@ export function download(source, name) {
 }
 
 export const sleep = (seconds) => new Promise((resolve) => setTimeout(resolve, 1000 * seconds));
+
+/** Read the entry `key` of "localStorage" or "sessionStorage"; null if there is none, or no storage. */
+export function recall(storage, key) {
+  try {
+    return JSON.parse(window[storage].getItem(key));
+  } catch {
+    return null;
+  }
+}
+
+/** Write or, with null, delete that entry. False if storage is turned off or full. */
+export function remember(storage, key, value) {
+  try {
+    if (value === null) window[storage].removeItem(key);
+    else window[storage].setItem(key, JSON.stringify(value));
+    return true;
+  } catch {
+    return false;
+  }
+}

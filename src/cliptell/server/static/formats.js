@@ -1,5 +1,4 @@
-// Times as people read them, and cues as files. Files are made here rather than by the service,
-// so that corrections can still be saved after it has stopped. A test holds them to writers.py.
+// Times, sizes and names as people read and write them.
 
 const pad = (number, width = 2) => String(Math.floor(number)).padStart(width, "0");
 
@@ -35,46 +34,9 @@ export function parseTime(text) {
   return Math.round(1000 * time.split(":").reduce((sum, part) => 60 * sum + Number(part), 0)) / 1000;
 }
 
-function timestamp(seconds, separator) {
-  const ms = Math.round(seconds * 1000);
-  const whole = [ms / 3600000, (ms / 60000) % 60, (ms / 1000) % 60].map((part) => pad(part));
-  return whole.join(":") + separator + pad(ms % 1000, 3);
-}
-
-function timing({ start, end }, separator) {
-  // A still image lasts no time, and players drop a cue that does not.
-  return `${timestamp(start, separator)} --> ${timestamp(end > start ? end : start + 1, separator)}`;
-}
-
 export const oneLine = (text) => text.replace(/[\s\p{Cc}]+/gu, " ").trim();
 
-const vttText = (text) =>
-  oneLine(text).replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+export const sentence = (text) => text[0].toUpperCase() + text.slice(1).replace(/\.?$/, ".");
 
-// SRT has no escapes, so tags, overrides and arrows become look-alikes that do nothing.
-const srtText = (text) =>
-  oneLine(text)
-    .replace(/<(?=[/_\p{L}\p{N}])/gu, "\uff1c")
-    .replaceAll("{\\", "\uff5b\\")
-    .replaceAll("-->", "\u2192");
-
-const spoken = (cues) => cues.filter((cue) => oneLine(cue.text)).sort((a, b) => a.start - b.start);
-
-const blocks = (cues, separator, escape) =>
-  spoken(cues).map((cue, i) => `${i + 1}\n${timing(cue, separator)}\n${escape(cue.text)}\n\n`);
-
-export const editable = ({ text, start, end }) => ({ text, start, end });
-export const differs = (a, b) => Object.keys(editable(a)).some((name) => a[name] !== b[name]);
-
-export const FORMATS = {
-  vtt: { suffix: ".vtt", write: (cues) => ["WEBVTT\n\n", ...blocks(cues, ".", vttText)] },
-  srt: { suffix: ".srt", write: (cues) => blocks(cues, ",", srtText) },
-  annotations: {
-    suffix: ".annotations.jsonl",
-    write: (cues, file) =>
-      spoken(cues)
-        // The name given to a blank span is nothing for a model to learn, unless someone wants it.
-        .filter((cue) => !cue.blank || cue.corrected)
-        .map(({ start, end, text }) => `${JSON.stringify({ file, start, end, caption: oneLine(text) })}\n`),
-  },
-};
+/** The day of an ISO 8601 time, where it was recorded. */
+export const day = (time) => new Date(time.slice(0, 10)).toLocaleDateString(undefined, { dateStyle: "medium", timeZone: "UTC" });

@@ -1,22 +1,27 @@
 // The search box, the filters, and the grid of the moments that they find.
 
-import { arrange, byId, element, keyTarget, markCurrent, picture, setSource, show, showError } from "./dom.js";
+import { arrange, byId, element, keyTarget, markCurrent, picture, setSource, show, showError, span } from "./dom.js";
 import * as editor from "./editor.js";
-import { baseName, clock, counted, isPhoto, percent } from "./formats.js";
-import { announce, library, on } from "./library.js";
+import * as edits from "./edits.js";
+import { baseName, clock, counted, day, isPhoto, oneLine, percent, sentence } from "./formats.js";
+import * as library from "./library.js";
 import * as selection from "./selection.js";
+import { call } from "./service.js";
 
+const { announce, on } = library;
 const PAGE = 60;
-const MOST_SELECTED_AT_ONCE = 1000;
+const MOST_AT_ONCE = 1000;
 const DOUBTFUL = 0.3;
 
 const grid = byId("grid");
-const controls = { q: byId("query"), folder: byId("folder"), length: byId("length"), confidence: byId("confidence") };
+const controls = byId("filters").elements;
 
 let moments = [];
 let total = 0;
+let weak = 0;
+let hidden = 0;
 let hasMore = false;
-/** Cues edited since the search. They may have left it, which moves the next page forward. */
+/** Moments edited since the search. They may have left it, which moves the next page forward. */
 const edited = new Set();
 const cards = new Map();
 let cursor = null;
@@ -28,36 +33,42 @@ export const isReviewing = () => byId("review").ariaPressed === "true";
 export const focusCursor = () => cards.get(cursor)?.firstChild.focus();
 export const hasCursor = () => cards.has(cursor);
 
-/** The search as the address bar keeps it. */
+/** The search as the address bar keeps it. The controls' names are the parameters of GET /v1/moments. */
 export function state() {
-  const entries = Object.entries(controls).map(([name, control]) => [name, control.value.trim()]);
-  return Object.fromEntries([...entries, ["review", isReviewing() ? "1" : ""]].filter(([, value]) => value));
+  const entries = [...new FormData(byId("filters")), ["review", isReviewing() ? "1" : ""]];
+  return Object.fromEntries(entries.map(([name, value]) => [name, value.trim()]).filter(([, value]) => value));
 }
 
 export async function restore(state) {
-  await listFolders();
-  for (const [name, control] of Object.entries(controls)) {
-    control.value = state[name] ?? "";
+  await survey();
+  for (const control of [...controls].filter(({ name }) => name)) {
+    if (control.type === "checkbox") control.checked = Boolean(state[control.name]);
+    else control.value = state[control.name] ?? "";
     if (control.selectedIndex < 0) control.value = "";
+    if (state[control.name] && control.closest("#more-filters")) showFilters(true);
   }
   setReviewing(Boolean(state.review));
   await search();
 }
 
 function parameters() {
-  const { q, folder, length, confidence, review } = state();
+  const { length, confidence, review, order, ...rest } = state();
   const [min_duration, max_duration] = length?.split("-") ?? [];
   const [min_confidence, max_confidence] = confidence?.split("-") ?? [];
-  const all = { q, folder, min_duration, max_duration, min_confidence, max_confidence, order: review && "doubtful" };
+  const all = { ...rest, min_duration, max_duration, min_confidence, max_confidence, order: review ? "doubtful" : order };
   return Object.fromEntries(Object.entries(all).filter(([, value]) => value));
 }
 
-async function listFolders() {
-  const chosen = controls.folder.value;
-  const folders = await library.folders();
-  controls.folder.replaceChildren(new Option("All folders", ""), ...folders.map((name) => new Option(name, name)));
-  controls.folder.value = folders.includes(chosen) ? chosen : "";
-  controls.folder.hidden = !folders.length;
+/** Learn the archive's folders, and how many of its moments are hidden. */
+async function survey() {
+  const [folders, found] = await Promise.all([call("GET", "v1/folders"), library.find({ hidden: true, top: 1 })]);
+  const select = controls.folder;
+  hidden = found.total;
+  select.hidden = !folders.length;
+  if (select.length && String(folders) === String([...select].slice(1).map(({ value }) => value))) return; // It may be open.
+  const chosen = select.value;
+  select.replaceChildren(new Option("All folders", ""), ...folders.map((name) => new Option(name, name)));
+  select.value = folders.includes(chosen) ? chosen : "";
 }
 
 async function fetchMoments(offset, top) {
@@ -68,31 +79,44 @@ async function fetchMoments(offset, top) {
     signal.throwIfAborted();
     if (byId("error").textContent === grid.failure) showError(null);
     hasMore = offset + found.moments.length < found.total;
+    for (const moment of found.moments) moment.missing = found.missing.includes(moment.video);
     return found;
   } catch (error) {
-    if (!signal.aborted) showError((grid.failure = error.message));
+    if (!signal.aborted) showError((grid.failure = sentence(error.message)));
     return null;
   } finally {
     if (!signal.aborted) grid.ariaBusy = null;
   }
 }
 
-/** Search afresh. With `inPlace`, the grid keeps its length and its scroll position. */
+/** Search afresh. With `inPlace`, the grid keeps its length, its scroll position and its edited cards. */
 async function search(inPlace = false) {
   searching.abort();
   searching = new AbortController();
   fetchingMore = null;
-  const found = await fetchMoments(0, inPlace ? Math.min(Math.max(moments.length, PAGE), MOST_SELECTED_AT_ONCE) : PAGE);
+  const found = await fetchMoments(0, inPlace ? Math.min(Math.max(moments.length, PAGE), MOST_AT_ONCE) : PAGE);
   if (!found) return;
-  ({ moments, total } = found);
-  edited.clear();
+  if (!inPlace) edited.clear();
+  const fresh = found.moments.filter(({ id }) => !edited.has(id));
+  // An edited card stays where it is until the next search, so that nothing jumps under the hand.
+  moments.forEach((old, place) => {
+    if (edited.has(old.id)) fresh.splice(place, 0, { ...old, ...found.moments.find(({ id }) => id === old.id) });
+  });
+  moments = fresh;
+  ({ total, weak } = found);
   if (!inPlace) byId("browser").scrollTop = 0;
   draw();
   announce("searched");
 }
 
+/** Search for something else, which begins with the hits that fit. */
+function searchAnew() {
+  controls.weak.value = "";
+  return search();
+}
+
 function showMore() {
-  fetchingMore ??= fetchMoments(Math.max(0, moments.length - edited.size), Math.min(PAGE + edited.size, MOST_SELECTED_AT_ONCE)).then((found) => {
+  fetchingMore ??= fetchMoments(Math.max(0, moments.length - edited.size), Math.min(PAGE + edited.size, MOST_AT_ONCE)).then((found) => {
     fetchingMore = null;
     if (!found) return;
     moments.push(...found.moments.filter(({ id }) => !cards.has(id)));
@@ -101,16 +125,20 @@ function showMore() {
   return fetchingMore;
 }
 
-const canSelectAll = () => !state().q && total <= MOST_SELECTED_AT_ONCE;
+const canSelectAll = () => total <= MOST_AT_ONCE && !controls.weak.value;
 
 function draw() {
-  const isEmpty = !total && !Object.keys(state()).length;
+  const now = state();
+  const isEmpty = !moments.length && !hidden && !Object.keys(now).length;
   byId("welcome").hidden = !isEmpty;
   byId("results").hidden = byId("search").hidden = byId("add").hidden = isEmpty;
-  // A search by picture ranks everything, so its total says nothing.
-  byId("count").textContent = !total ? "" : state().q ? "Best matches first" : isReviewing() ? "Least confident first" : counted(total, "moment");
-  show(byId("select-all"), total && (canSelectAll() || !hasMore ? "Select all" : `Select these ${moments.length}`));
-  show(byId("nothing"), !total && "Nothing matches. Try other words, or fewer filters.");
+  byId("count").textContent = !total ? "" : now.weak ? "Nearest first" : now.review ? "Least confident first" : counted(total, now.hidden ? "hidden moment" : "moment");
+  show(byId("select-all"), total && !now.hidden && (canSelectAll() || !hasMore ? "Select all" : `Select these ${moments.length}`));
+  show(byId("show-hidden"), now.hidden ? "Back to the others" : hidden && `${hidden.toLocaleString("en")} hidden`);
+  byId("unlike").hidden = !now.like;
+  const narrowed = Object.keys(now).some((name) => name !== "q" && name !== "order");
+  show(byId("nothing"), !moments.length && `Nothing fits${now.q ? ` “${now.q}”` : ""}${narrowed ? " with these filters" : ""}.`);
+  show(byId("show-weak"), weak && !now.weak && !hasMore && (total ? "Show weaker matches" : "Show the nearest anyway"));
   byId("more").hidden = !hasMore;
 
   const ids = new Set(moments.map(({ id }) => id));
@@ -123,41 +151,44 @@ function draw() {
   nearTheEnd.observe(byId("more"));
 }
 
-const span = (className) => element("span", { className });
-
 function newCard() {
   const id = () => card.dataset.id;
-  const frame = element("span", { className: "frame" }, picture(), span("badge"), span("badge score"));
+  const frame = element("span", { className: "frame" }, picture(), span("badge"), span("badge score"), span("badge flag"));
   const button = element(
     "button",
     { type: "button", className: "open", tabIndex: -1, onclick: () => open(find(id())) },
     frame,
     span("caption"),
-    element("q"),
+    span("matched"),
     span("source"),
   );
-  const box = element("input", { type: "checkbox", tabIndex: -1, onclick: (event) => tick(id(), event.shiftKey) });
+  const box = element("input", { type: "checkbox", tabIndex: -1, onclick: (event) => tick(find(id()), event.shiftKey) });
   const card = element("article", { className: "moment" }, button, element("label", { className: "tick" }, box));
   return card;
 }
 
 function drawCard(moment) {
-  const { id, caption, confidence, corrected, start, end, speech } = moment;
+  const { id, video, file, caption, confidence, corrected, start, end, time, until, matched, words, recorded, missing } = edits.shown(moment);
   if (!cards.has(id)) cards.set(id, newCard());
   const card = cards.get(id);
   card.dataset.id = id;
-  const [frame, text, said, source] = card.firstChild.children;
-  const [image, length, score] = frame.children;
-  setSource(image, moment.picture);
+  const [frame, text, match, source] = card.firstChild.children;
+  const [image, length, score, flag] = frame.children;
+  // A shot's first frame is often a fade or a blur.
+  setSource(image, !missing && library.thumbnail(video, moment.start < time && time < moment.end ? time : library.middle(moment)));
   show(length, !isPhoto(end) && (end - start < 60 ? `${(end - start).toFixed(1)} s` : clock(end - start).slice(0, -2)));
   show(score, corrected ? "✓" : confidence !== null && percent(confidence));
   score.title = corrected ? "Reviewed" : "The model's confidence";
   score.dataset.kind = corrected ? "reviewed" : confidence !== null && confidence < DOUBTFUL ? "doubtful" : "";
+  show(flag, missing ? "File missing" : moment.weak && "Weak match");
+  card.classList.toggle("faint", missing || moment.weak);
   text.textContent = text.title = caption;
-  show(said, speech);
-  source.textContent = baseName(moment.file) + (start ? ` · ${clock(start)}` : "");
-  source.title = moment.file;
-  Object.assign(card.querySelector("input"), { checked: selection.has(id), ariaLabel: `Select ${caption}` });
+  const what = library.session.tracks[matched] ?? matched;
+  show(match, matched && (until ? `${what}: “${oneLine(words)}”` : `Matched by ${matched === "recorded" ? "date" : matched}`));
+  match.classList.toggle("muted", !until);
+  source.textContent = [baseName(file), start && clock(start), recorded && day(recorded)].filter(Boolean).join(" · ");
+  source.title = file;
+  Object.assign(card.querySelector("input"), { checked: selection.has(id), disabled: !caption, ariaLabel: `Select ${caption}` });
   return card;
 }
 
@@ -175,36 +206,54 @@ function markOpen() {
 }
 
 async function open(moment) {
-  const { id, video, start, end, time, speech } = moment;
+  const { id, start, end, time, until } = moment;
   moveCursor(id);
-  // A little before a spoken word, and never so late that there is nothing left to watch.
-  const from = Math.max(start, Math.min(time - (speech ? 1 : 0), end - 2));
-  await editor.open({ video, id, from });
+  // The words that matched are played whole, even across a cut. Otherwise, something is left to watch.
+  const playback = until ? { from: Math.max(Math.min(start, time), time - 1), until: Math.max(end, until) } : { from: Math.max(start, Math.min(time, end - 2)) };
+  const opening = editor.open(moment, playback);
+  if (isReviewing()) editor.focusText();
   cards.get(id)?.scrollIntoView({ block: "nearest" });
+  await opening;
 }
 
 export const openCursor = () => open(find(cursor));
 
-/** Select a moment or let it go; with `range`, all from the last one too. */
-export function tick(id = cursor, range = false) {
-  const [here, there] = [placeOf(id), placeOf(lastTicked)];
-  if (here < 0) return;
-  const [first, last] = range && there >= 0 ? [Math.min(here, there), Math.max(here, there)] : [here, here];
-  lastTicked = id;
-  selection.set(moments.slice(first, last + 1), !selection.has(id));
+/** Select a moment or let it go; with `range`, all on the way to it from the last one too. */
+export function tick(moment = find(cursor), range = false) {
+  if (!moment) return;
+  const [here, there] = [placeOf(moment.id), placeOf(lastTicked)];
+  const run = range && there >= 0 ? moments.slice(Math.min(here, there), Math.max(here, there) + 1) : [moment];
+  lastTicked = moment.id;
+  selection.set(here < there ? run.reverse() : run, !selection.has(moment.id));
 }
 
-/** Open the moment after or before the cursor. In a review, it is ready to be typed in. */
+/** Open the moment after or before the cursor. In a review, it is ready to be typed in at once. */
 export async function step(by) {
-  if (hasMore && placeOf(cursor) + by >= moments.length) await showMore();
+  editor.withdraw("the end");
+  if (hasMore && placeOf(cursor) + by >= moments.length) await waiting(showMore());
   const next = moments[placeOf(cursor) + by];
-  if (next) await open(next);
-  else if (by > 0) byId("saved").textContent = "That was the last";
+  if (next) open(next);
+  else if (by > 0 && !hasMore) editor.notify(isReviewing() ? "That was the last: the review is done." : "That was the last.", "the end");
+  if (!isReviewing() && grid.contains(document.activeElement)) focusCursor();
+}
+
+/** What is typed before the next moment has come must not go to this one. */
+async function waiting(work) {
+  byId("caption").readOnly = true;
+  await work;
+  byId("caption").readOnly = false;
+}
+
+/** After a reload, a review goes on from the open moment, or from the first if that has been dealt with. */
+export function resume() {
+  const { id, corrected } = editor.current();
+  if (cards.has(id) && !(isReviewing() && corrected)) moveCursor(id);
+  else if (isReviewing()) step(0);
   if (isReviewing()) editor.focusText();
-  else if (grid.contains(document.activeElement)) focusCursor();
 }
 
 function setReviewing(wanted) {
+  editor.withdraw("the end");
   byId("review").ariaPressed = wanted;
   byId("review-keys").hidden = !wanted;
   byId("keys").hidden = wanted;
@@ -213,8 +262,8 @@ function setReviewing(wanted) {
 
 export async function toggleReview() {
   setReviewing(!isReviewing());
-  if (isReviewing()) controls.q.value = "";
-  await search();
+  if (isReviewing()) controls.q.value = controls.like.value = controls.hidden.value = "";
+  await searchAnew();
   if (!isReviewing() || !moments.length) return;
   moveCursor(moments[0].id);
   await step(0);
@@ -224,18 +273,41 @@ let typing;
 controls.q.addEventListener("input", () => {
   setReviewing(false);
   clearTimeout(typing);
-  typing = setTimeout(search, 200);
+  typing = setTimeout(searchAnew, 200);
 });
 
-byId("search").addEventListener("submit", async (event) => {
+controls.q.addEventListener("keydown", async (event) => {
+  if (event.key !== "Enter" || event.isComposing) return;
   event.preventDefault();
   clearTimeout(typing);
-  await search();
+  await searchAnew();
   moveCursor(moments[0]?.id);
   focusCursor();
 });
 
-byId("filters").addEventListener("change", () => search());
+function showFilters(wanted) {
+  byId("more-filters").hidden = !wanted;
+  byId("show-filters").ariaExpanded = wanted;
+}
+
+/** Search with one of the parameters that buttons set. */
+function searchWith(name, value) {
+  setReviewing(false);
+  controls[name].value = value;
+  return name === "weak" ? search(true) : searchAnew();
+}
+
+export function searchLike({ id }) {
+  controls.q.value = controls.hidden.value = "";
+  searchWith("like", id);
+}
+
+byId("filters").addEventListener("change", searchAnew);
+byId("filters").onsubmit = (event) => event.preventDefault();
+byId("show-filters").onclick = () => showFilters(byId("more-filters").hidden);
+byId("show-weak").onclick = () => searchWith("weak", "1");
+byId("show-hidden").onclick = () => searchWith("hidden", controls.hidden.value ? "" : "1");
+byId("unlike").onclick = () => searchWith("like", "");
 byId("review").onclick = toggleReview;
 byId("previous").onclick = () => step(-1);
 byId("next").onclick = () => step(1);
@@ -266,27 +338,32 @@ on("opened", (opened) => {
   if (cards.has(opened?.id) && !isReviewing()) moveCursor(opened.id);
 });
 
-// An edited card stays where it is until the next search, so that nothing jumps under the hand.
-on("cue", ({ id, text, start, end }) => {
-  edited.add(id);
-  if (find(id)) drawCard(Object.assign(find(id), { caption: text, start, end }));
-});
+on("edited", ({ id }) => find(id) && edited.add(id) && drawCard(find(id)));
 
-on("saved", ({ from, id, corrected }) => {
+on("saved", ({ from, moment: { id, caption, start, end, corrected, confidence } }) => {
+  if (controls.like.value === from) controls.like.value = id;
   const card = cards.get(from);
   if (!card) return;
   cards.delete(from);
   cards.set(id, card);
+  edited.delete(from);
+  edited.add(id);
   if (cursor === from) cursor = id;
-  drawCard(Object.assign(find(from), { id, corrected }));
+  drawCard(Object.assign(find(from), { id, caption, start, end, corrected, confidence }));
   markOpen();
 });
 
-let refreshing = null;
-on("video", () => {
-  refreshing ??= setTimeout(async () => {
-    refreshing = null;
-    await listFolders().catch(() => {});
-    if (!isReviewing()) search(true);
-  }, 150);
+on("removed", (gone) => {
+  for (const { id } of gone) edited.delete(id);
+  if (gone.some(({ id }) => id === controls.like.value)) controls.like.value = "";
+  moments = moments.filter(({ video }) => video !== gone[0].video);
+  draw();
+});
+
+on("changed", async () => {
+  await survey().catch(() => {});
+  // A review keeps its order, and a search that is under way is not cut off.
+  if (isReviewing() || moments.length > MOST_AT_ONCE) draw();
+  else if (grid.ariaBusy) setTimeout(announce, 300, "changed");
+  else await search(true);
 });

@@ -1,47 +1,46 @@
 // Starts the page, and joins its parts: the API key, the address bar and the keyboard.
 
-import { byId, show, showError } from "./dom.js";
+import { byId, recall, remember, show, showError } from "./dom.js";
 import * as editor from "./editor.js";
 import * as edits from "./edits.js";
+import { megabytes } from "./formats.js";
 import * as grid from "./grid.js";
-import { on, openLibrary } from "./library.js";
+import { check, on, session, watch } from "./library.js";
 import * as player from "./player.js";
+import * as selection from "./selection.js";
 import * as service from "./service.js";
-import * as uploads from "./uploads.js";
+import * as upgrade from "./upgrade.js";
 
 const narrow = matchMedia("(max-width: 56rem)");
 const address = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
 
-/** The key lasts as long as the tab, where the browser allows storage at all. */
-function rememberedKey(key) {
-  try {
-    if (key) sessionStorage.setItem("key", key);
-    return sessionStorage.getItem("key");
-  } catch {
-    return key;
-  }
-}
-
 async function start(key) {
-  service.useKey(rememberedKey(key));
+  if (key) remember("sessionStorage", "key", key); // It lasts as long as the tab.
+  service.useKey(key ?? recall("sessionStorage", "key"));
   try {
-    const session = await service.call("POST", "v1/session");
-    const health = await service.call("GET", "health");
+    Object.assign(session, await service.call("POST", "v1/session"), await service.call("GET", "health"));
+    const { name, path, added } = session.archive;
     byId("key-form").hidden = true;
     showError(null);
-    show(byId("model"), session.archive?.name ?? `model ${health.model}`);
-    if (session.archive) document.title = `${session.archive.name} · cliptell`;
-    else byId("query").placeholder = "Search the captions";
-    await openLibrary(Boolean(session.archive));
-    uploads.accept({ maxBytes: health.max_upload_bytes, suffixes: session.suffixes });
-    await edits.recover(session.archive?.id ?? "local").catch((error) => showError(`An earlier edit is not saved yet. ${error.message}`));
+    show(byId("archive"), name);
+    byId("archive").title = path;
+    document.title = `${name} · cliptell`;
+    byId("terms").textContent = `Videos, of up to ${megabytes(session.max_upload_bytes)} each, are copied into ${added}, and their captions are kept in ${path}.`;
+    selection.restore();
+    upgrade.adoptDrafts();
+    await edits.recover();
+    await check();
     await follow(address());
   } catch (error) {
     if (error.status !== 401) return showError(error.message);
     showError(key && "The service did not accept that key.");
     byId("key-form").hidden = false;
-    byId("key").select();
+    return byId("key").select();
+  } finally {
+    byId("loading").hidden = true;
   }
+  watch();
+  upgrade.offerMove();
 }
 
 byId("key-form").onsubmit = (event) => {
@@ -49,52 +48,56 @@ byId("key-form").onsubmit = (event) => {
   start(byId("key").value);
 };
 
-// The address holds the search and the open cue, so that a reload or a link comes back to them.
+// The address holds the search and the open moment, so that a reload or a link comes back to them.
 
 let opened = null;
 let following = false;
+let goingBack = false;
 
-async function follow({ video, id, ...search }, searchAgain = true) {
+async function follow({ video, id, start, end, ...search }, searchAgain = true) {
   following = true;
   try {
     if (searchAgain) await grid.restore(search);
-    if (video) await editor.open({ video, id, play: false });
+    if (video) await editor.open({ video, id, start: Number(start), end: Number(end) }, { play: false });
     else if (opened) editor.close();
+    if (opened) grid.resume();
   } finally {
     following = false;
   }
-  record(false);
+  record();
 }
 
-function record(push) {
-  if (following) return;
+/** With `push`, the panel gets an entry of its own in the history. */
+function record(push = false) {
+  if (following || goingBack) return;
   const hash = new URLSearchParams({ ...grid.state(), ...opened }).toString();
-  history[push ? "pushState" : "replaceState"](null, "", hash ? `#${hash}` : location.pathname);
+  history[push ? "pushState" : "replaceState"](push ? "panel" : opened && history.state, "", hash ? `#${hash}` : location.pathname);
 }
 
 function coverGrid() {
   byId("browser").inert = narrow.matches && Boolean(opened);
 }
 
-on("searched", () => record(false));
+on("searched", () => record());
 on("opened", (next) => {
-  // On a phone the panel covers the grid, and Back should close it.
-  const push = narrow.matches && Boolean(next) && !opened;
-  opened = next;
-  record(push);
+  // On a phone the panel covers the grid. Back closes it, and closing it goes back.
+  const covers = narrow.matches && Boolean(next) && !opened;
+  opened = next && { video: next.video, id: next.id, start: next.start, end: next.end };
+  if (!opened && history.state === "panel" && !following && !goingBack) {
+    goingBack = true;
+    history.back();
+  }
+  record(covers);
   coverGrid();
-  if (push) editor.focusCue();
+  if (covers) editor.focusMoment();
 });
 narrow.addEventListener("change", coverGrid);
 
 addEventListener("popstate", () => {
-  const { video, id, ...search } = address();
-  follow(address(), JSON.stringify(search) !== JSON.stringify(grid.state()));
-});
-
-// The first video of an empty library opens by itself.
-on("video", ({ id }) => {
-  if (!opened && !narrow.matches && !byId("welcome").hidden) editor.open({ video: id, play: false });
+  const { video, id, start, end, ...search } = address();
+  if (!goingBack) return follow(address(), JSON.stringify(search) !== JSON.stringify(grid.state()));
+  goingBack = false;
+  record(Boolean(opened));
 });
 
 function closePanel() {
@@ -103,38 +106,42 @@ function closePanel() {
 }
 
 let cameFromGrid = false;
-const leaveEditor = () => (cameFromGrid && grid.hasCursor() && !narrow.matches ? grid.focusCursor() : editor.focusCue());
+const leaveEditor = () => (cameFromGrid && grid.hasCursor() && !narrow.matches ? grid.focusCursor() : editor.focusMoment());
 
 byId("close").onclick = closePanel;
+byId("like").onclick = () => {
+  grid.searchLike(editor.current());
+  if (narrow.matches) editor.close();
+};
 on("accepted", () => (grid.isReviewing() ? grid.step(1) : leaveEditor()));
 
-async function edit(inGrid) {
+function edit(inGrid) {
   cameFromGrid = inGrid;
   const wasOpen = !inGrid || document.activeElement.closest(".is-open");
-  if (inGrid && !wasOpen) await grid.openCursor();
-  if (wasOpen || grid.isReviewing()) editor.focusText();
+  if (inGrid && !wasOpen) grid.openCursor();
+  else editor.focusText();
 }
 
 /** What a key does where the focus is, if anything. */
 function action({ key, target }) {
   const inGrid = target.matches(".open");
-  const onCue = inGrid || target.matches("#cues .cue, .shot");
+  const onMoment = inGrid || target.matches("#moments .row, .shot");
   const inEditor = byId("editor").contains(target);
   if (opened && (key === "PageDown" || key === "PageUp")) {
     return () => grid.step(key === "PageDown" ? 1 : -1);
   }
   if (key === "Escape" && opened && target !== byId("query")) return inEditor ? leaveEditor : closePanel;
   if (target.matches("textarea, select, input:not([type=range], [type=checkbox])")) return null;
-  const mayPlay = onCue || !target.matches("button, a, [type=checkbox]");
+  const mayPlay = onMoment || !target.matches("button, a, summary, [type=checkbox]");
   return {
     "/": () => byId("query").select(),
     r: grid.toggleReview,
-    x: () => grid.tick(),
+    x: () => grid.tick(opened && !inGrid ? editor.current() : undefined),
     i: opened && (() => editor.trim("start")),
     o: opened && (() => editor.trim("end")),
     ",": opened && (() => player.stepFrames(-1)),
     ".": opened && (() => player.stepFrames(1)),
-    enter: onCue && (() => edit(inGrid)),
+    enter: onMoment && (() => edit(inGrid)),
     " ": inGrid && !target.closest(".is-open") ? grid.openCursor : opened && mayPlay && player.toggle,
   }[key.toLowerCase()];
 }
@@ -149,7 +156,7 @@ addEventListener("keydown", (event) => {
 
 // Firefox clicks a button when Space comes up, whatever became of its going down.
 addEventListener("keyup", (event) => {
-  if (event.key === " " && event.target.matches(".open, #cues .cue, .shot")) event.preventDefault();
+  if (event.key === " " && event.target.matches(".open, #moments .row, .shot")) event.preventDefault();
 });
 
 await start(null);

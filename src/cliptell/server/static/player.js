@@ -2,7 +2,9 @@
 // where the browser can, or else short pieces that the service converts, or else shows stills.
 
 import { byId, setSource, show } from "./dom.js";
-import { clock, isPhoto } from "./formats.js";
+import { clock, isPhoto, sentence } from "./formats.js";
+import { middle, thumbnail } from "./library.js";
+import { request } from "./service.js";
 
 const PIECE_SECONDS = 12;
 // Times are rounded to the millisecond, which could land on the other side of a cut.
@@ -12,7 +14,7 @@ const element = byId("video");
 const scrubber = byId("scrubber");
 const listeners = [];
 
-/** Its `source` is a URL or a File, and `preview(start, end, signal)` a piece; either may be null. */
+/** As GET /v1/videos/{id} gives it. Until that has answered, it has no `playback`. */
 let video = null;
 let mode = "stills"; // or "file" or "pieces"
 let loaded = null; // the {start, end} that the element holds, and `zero`: our 0 on its clock
@@ -26,6 +28,8 @@ const duration = () => video?.duration ?? Infinity;
 const playsOn = () => target === null && mode !== "stills" && !element.paused;
 
 export const currentTime = () => target ?? (loaded ? element.currentTime - loaded.zero : 0);
+/** As `currentTime`, without the nudge that a seek is given. */
+export const playhead = () => target ?? Math.max(0, currentTime() - NUDGE);
 export const onTime = (listener) => listeners.push(listener);
 export const showSubtitle = (text) => show(byId("subtitle"), text);
 
@@ -33,18 +37,19 @@ export const showSubtitle = (text) => show(byId("subtitle"), text);
 export function open(next) {
   unload();
   video = next;
-  mode = video?.source ? "file" : video?.preview ? "pieces" : "stills";
+  mode = { original: "file", preview: "pieces" }[video?.playback] ?? "stills";
   wantsToPlay = false;
   target = 0;
-  draw(video?.note);
+  draw(null);
 }
 
-/** Show a cue's span from `from` on, and stop at its end. `picture` stands in until it loads. */
-export function playSpan({ start, end, picture }, from = start, play = true) {
-  setSource(byId("still"), picture);
+/** Mark a moment, and play from `from` to `until`. A still stands in until the video loads. */
+export function playSpan({ start, end }, { from = start, until = end, play = true } = {}) {
+  const still = thumbnail(video.id, middle({ start, end })) + (isPhoto(video.duration) ? "&large=true" : "");
+  setSource(byId("still"), video.problem ? null : still);
   byId("last-frame").hidden = true;
   markSpan({ start, end });
-  stopAt = end;
+  stopAt = until;
   wantsToPlay = play;
   go(from);
 }
@@ -76,6 +81,11 @@ function stop() {
   resume();
 }
 
+function stopAtEnd() {
+  stop();
+  element.currentTime = loaded.zero + stopAt - NUDGE;
+}
+
 function unload() {
   loading.abort();
   loading = new AbortController();
@@ -91,6 +101,9 @@ function load(source, signal) {
     const first = () => {
       // A browser that knows the sound's codec but not the picture's reports no error.
       if (!element.videoWidth) return resolve(null);
+      // Firefox drops more kinds of sound than the others, such as PCM, and seeks to wrong frames in Matroska.
+      const isFirefox = mode === "file" && "mozHasAudio" in element;
+      if (isFirefox && ((video.has_sound && !element.mozHasAudio) || /\.mkv$/i.test(video.file))) return resolve(null);
       try {
         const frame = new VideoFrame(element);
         resolve(frame.timestamp / 1e6);
@@ -117,14 +130,15 @@ function holdFrame() {
 function fetchPiece(time) {
   const start = Math.max(0, Math.min(time, duration() - 0.1));
   const end = Math.min(start + PIECE_SECONDS, stopAt > start + 0.1 ? stopAt : Infinity, duration());
-  const blob = video.preview(start.toFixed(3), end.toFixed(3), loading.signal);
+  const path = `v1/videos/${video.id}/preview?start=${start.toFixed(3)}&end=${end.toFixed(3)}`;
+  const blob = request("GET", path, { signal: loading.signal }).then((response) => response.blob());
   blob.catch(() => {}); // Whoever plays it hears of the failure.
   return { start, end, blob };
 }
 
 function fallBack() {
   const time = currentTime();
-  mode = mode === "file" && video.preview ? "pieces" : "stills";
+  mode = mode === "file" ? "pieces" : "stills";
   unload();
   go(time);
 }
@@ -133,18 +147,20 @@ async function go(time) {
   const wasLoading = mode === "file" && !loaded && element.src;
   target = time;
   if (mode === "stills") {
-    return draw(video.note ?? (isPhoto(video.duration) ? null : "This browser cannot play this file, so here are stills."));
+    const playable = ["original", "preview"].includes(video.playback);
+    return draw(video.problem ? sentence(video.problem) : playable ? "This browser cannot play this file, so here are stills." : null);
   }
   if (wasLoading) return draw();
   if (mode === "file" && !loaded) {
     draw();
-    const first = await load(video.source, loading.signal);
-    if (first === null) return fallBack();
+    const first = await load(`v1/videos/${video.id}/media`, loading.signal);
+    // Firefox starts a late picture at once, ahead of its sound.
+    if (first === null || first < video.picture_start - 0.1) return fallBack();
     // Some browsers keep the file's own clock, which need not start at 0.
-    const zero = Math.max(0, first - (video.picture_start ?? 0));
+    const zero = Math.max(0, first - video.picture_start);
     loaded = { zero, start: 0, end: element.duration - zero };
     // Browsers get the length of some files wrong, and cannot seek past it.
-    if (video.preview && loaded.end < duration() - 0.5) return fallBack();
+    if (loaded.end < duration() - 0.5) return fallBack();
   } else if (mode === "pieces" && !(loaded && loaded.start <= time && time < loaded.end)) {
     let piece = nextPiece?.start === time ? nextPiece : null;
     if (!piece) unload();
@@ -162,10 +178,6 @@ async function go(time) {
       return signal.aborted || draw(error.message);
     }
   }
-  if (target >= loaded.end && target < duration() - 0.1) {
-    element.pause();
-    return draw("This browser cannot reach this part of the file, so here is a still.");
-  }
   element.currentTime = loaded.zero + target + NUDGE;
   target = null;
   resume();
@@ -174,7 +186,7 @@ async function go(time) {
 function draw(note) {
   if (note !== undefined || target === null) show(byId("stage-note"), note);
   element.classList.toggle("waiting", target !== null);
-  byId("transport").classList.toggle("idle", mode === "stills");
+  byId("transport").classList.toggle("idle", mode === "stills" && (video?.playback !== undefined || isPhoto(video?.duration ?? null)));
   byId("play").ariaPressed = wantsToPlay && mode !== "stills";
   const now = Math.max(0, currentTime());
   const length = video?.duration ?? loaded?.end ?? 0;
@@ -182,18 +194,15 @@ function draw(note) {
   scrubber.max = length;
   scrubber.value = now;
   scrubber.style.setProperty("--length", length || 1);
+  byId("tracks").style.setProperty("--now", now / (length || 1));
   listeners.forEach((listener) => listener(now));
 }
 
 function watch() {
   if (!playsOn()) return;
   // A little early, so that no frame of the next shot is seen.
-  if (currentTime() >= stopAt - 0.03) {
-    stop();
-    element.currentTime = loaded.zero + stopAt - NUDGE;
-  } else if (mode === "pieces" && loaded.end < Math.min(stopAt, duration()) - 0.1) {
-    nextPiece ??= fetchPiece(loaded.end);
-  }
+  if (currentTime() >= stopAt - 0.03) stopAtEnd();
+  else if (mode === "pieces" && loaded.end < Math.min(stopAt, duration()) - 0.1) nextPiece ??= fetchPiece(loaded.end);
   draw();
 }
 
@@ -208,7 +217,7 @@ element.addEventListener("error", () => loaded && fallBack());
 element.addEventListener("ended", () => {
   if (target !== null) return;
   const more = mode === "pieces" && wantsToPlay && loaded.end < Math.min(stopAt, duration()) - 0.1;
-  if (!more) return stop();
+  if (!more) return wantsToPlay && stopAt <= loaded.end + 0.1 ? stopAtEnd() : stop();
   holdFrame();
   go(loaded.end);
 });
@@ -221,7 +230,7 @@ function scrub(time) {
 
 /** Pause, and go this many frames forward or back. */
 export function stepFrames(count) {
-  const [rate, first] = [video.frame_rate || 25, video.picture_start ?? 0];
+  const [rate, first] = [video.moments[0].frame_rate || 25, video.picture_start ?? 0];
   const frame = Math.floor((currentTime() + NUDGE / 2 - first) * rate);
   wantsToPlay = false;
   scrub(first + (frame + count) / rate);

@@ -1,24 +1,38 @@
-// The selected moments, and the bar that exports them. A selection outlives searches.
+// The selected moments, and the bar that exports them. A selection outlives searches and reloads.
 
-import { byId, show } from "./dom.js";
+import { byId, recall, remember, show } from "./dom.js";
 import * as edits from "./edits.js";
-import { clock, counted, percent } from "./formats.js";
-import { announce, library, on } from "./library.js";
+import { clock, counted, percent, sentence } from "./formats.js";
+import { announce, exportMoments, on, session } from "./library.js";
 
-/** By id, in the order chosen, which is their order in an exported sequence. */
+const form = byId("export");
+
+/** Each one's {start, end} by id, in the order chosen, which is their order in a sequence. */
 let chosen = new Map();
 let exporting = null;
 
+const key = () => `selection ${session.archive.id}`;
+
 export const has = (id) => chosen.has(id);
 
+export function restore() {
+  byId("track").append(...Object.entries(session.tracks).map(([name, label]) => new Option(label, name)));
+  byId("format").append(...Object.entries(session.formats).map(([name, { label }]) => new Option(label, name, false, name === "clips")));
+  offerOptions();
+  chosen = new Map(recall("sessionStorage", key()));
+  changed();
+}
+
 export function set(moments, wanted) {
-  for (const moment of moments) {
-    if (wanted) chosen.set(moment.id, moment);
-    else chosen.delete(moment.id);
+  for (const { id, start, end, caption } of moments) {
+    if (wanted && caption) chosen.set(id, { start, end });
+    else chosen.delete(id);
   }
-  if (!byId("format").length) {
-    byId("format").append(...Object.entries(library.exportFormats).map(([name, label]) => new Option(label, name)));
-  }
+  changed();
+}
+
+function changed() {
+  remember("sessionStorage", key(), [...chosen]);
   if (!exporting) say(null);
   announce("selection");
 }
@@ -26,42 +40,49 @@ export function set(moments, wanted) {
 function say(text, failed = false) {
   show(byId("export-status"), text);
   byId("export-status").classList.toggle("failed", failed);
-  byId("export").hidden = !chosen.size && !exporting;
+  form.hidden = !chosen.size && !exporting;
   byId("selected").textContent = `${chosen.size.toLocaleString("en")} selected`;
   byId("selected-length").textContent = clock([...chosen.values()].reduce((sum, { start, end }) => sum + end - start, 0));
   byId("start-export").hidden = Boolean(exporting);
   byId("stop-export").hidden = !exporting;
 }
 
-on("cue", ({ id, start, end }) => {
-  if (!chosen.has(id) || exporting) return;
-  Object.assign(chosen.get(id), { start, end });
-  say(null);
+on("saved", ({ from, moment }) => {
+  if (!chosen.has(from)) return;
+  chosen = new Map([...chosen].map(([id, span]) => [id === from ? moment.id : id, span]));
+  set([moment], true);
 });
 
-on("saved", ({ from, id }) => {
-  if (from === id || !chosen.has(from)) return;
-  chosen = new Map([...chosen].map(([key, moment]) => (key === from ? [id, { ...moment, id }] : [key, moment])));
-  announce("selection");
-});
+on("removed", (moments) => set(moments, false));
 
-byId("deselect").onclick = () => set([...chosen.values()], false);
+/** An option that only some formats take is off for the others. */
+function offerOptions() {
+  for (const label of form.querySelectorAll("[data-option]")) {
+    label.hidden = label.control.disabled = !session.formats[byId("format").value].options.includes(label.dataset.option);
+  }
+}
+
+byId("format").onchange = offerOptions;
+byId("deselect").onclick = () => set([...chosen.keys()].map((id) => ({ id })), false);
 byId("stop-export").onclick = () => exporting.abort();
 
-byId("export").onsubmit = async (event) => {
+form.onsubmit = async (event) => {
   event.preventDefault();
   const { signal } = (exporting = new AbortController());
   const report = (share) => say(`Exporting, ${percent(share)}`);
   try {
     report(0);
     await edits.save();
-    const moments = [...chosen.values()];
-    const failures = await library.exportMoments(moments, byId("format").value, report, signal);
+    if ([...chosen.keys()].some((id) => !edits.isSaved({ id }))) throw new Error("an edit of a selected moment is not saved");
+    const options = Object.fromEntries([...new FormData(form)].filter(([, value]) => value));
+    const { moments, failures, left_out } = await exportMoments({ ...options, moments: [...chosen.keys()] }, { report, signal });
     exporting = null;
-    if (failures.length) say(`Exported, but without: ${failures.join("; ")}`, true);
-    else say(`Exported ${counted(moments.length, "moment")}.`);
+    const count = `Exported ${moments < chosen.size ? `${moments} of ` : ""}${counted(chosen.size, "moment")}.`;
+    const trouble = `${left_out ? "These could not be read" : "It holds these too, though they could not be read"}: ${failures.join("; ")}.`;
+    say(failures.length ? `${count} ${trouble}` : count, failures.length > 0);
   } catch (error) {
     exporting = null;
-    say(signal.aborted ? "Stopped." : error.message, !signal.aborted);
+    const stale = "a selected moment has been changed or removed elsewhere; clear the selection and tick again";
+    say(signal.aborted ? "Stopped." : sentence(error.status === 404 ? stale : error.message), !signal.aborted);
   }
 };

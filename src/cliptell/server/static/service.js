@@ -1,9 +1,6 @@
 // The calls to the service. A failure is an Error whose message can be shown as it is.
 
-import { sleep } from "./dom.js";
-
 const UNREACHABLE = "The service cannot be reached. Is cliptell serve still running?";
-const RECONNECTIONS = 5;
 
 let authorization = {};
 
@@ -12,14 +9,14 @@ export function useKey(key) {
   authorization = key ? { Authorization: `Bearer ${key.replace(/[^!-~]/g, "")}` } : {};
 }
 
-function refusal(status, body, retryAfter) {
+function refusal(status, body, details) {
   const message = body?.error ?? `The service answered with status ${status}.`;
-  return Object.assign(new Error(message), { status, retryAfter: Number(retryAfter) });
+  return Object.assign(new Error(message), { status, ...details });
 }
 
 /** Resolve to the response, if it is a success. `json` is sent as the body. */
-export async function request(method, path, { json, signal, keepalive, headers } = {}) {
-  headers = { ...authorization, ...headers, ...(json && { "Content-Type": "application/json" }) };
+export async function request(method, path, { json, signal, keepalive } = {}) {
+  const headers = { ...authorization, ...(json && { "Content-Type": "application/json" }) };
   const body = json && JSON.stringify(json);
   const response = await fetch(path, { method, headers, body, signal, keepalive }).catch(() => {
     throw signal?.aborted ? signal.reason : new Error(UNREACHABLE);
@@ -41,50 +38,16 @@ export function upload(path, fields, file, onProgress, signal) {
     const transfer = new XMLHttpRequest();
     transfer.open("POST", path);
     transfer.responseType = "json";
-    for (const header of Object.entries(authorization)) transfer.setRequestHeader(...header);
+    for (const entry of Object.entries(authorization)) transfer.setRequestHeader(...entry);
     transfer.upload.onprogress = (event) => onProgress(event.loaded / event.total);
+    const header = (name) => transfer.getResponseHeader(name);
     transfer.onload = () =>
       transfer.status === 202
         ? resolve(transfer.response)
-        : reject(refusal(transfer.status, transfer.response, transfer.getResponseHeader("Retry-After")));
+        : reject(refusal(transfer.status, transfer.response, { retryAfter: Number(header("Retry-After")), location: header("Location") }));
     transfer.onerror = () => reject(new Error(UNREACHABLE));
     transfer.onabort = () => reject(signal.reason);
     signal.addEventListener("abort", () => transfer.abort());
     transfer.send(form);
   });
-}
-
-async function* serverSentEvents(response) {
-  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  let rest = "";
-  for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
-    const blocks = (rest + chunk.value).split("\n\n");
-    rest = blocks.pop();
-    for (const block of blocks) {
-      const field = (name) =>
-        block.split("\n").find((line) => line.startsWith(`${name}: `))?.slice(name.length + 2);
-      if (field("data")) yield { id: field("id"), name: field("event"), data: JSON.parse(field("data")) };
-    }
-  }
-}
-
-/** Yield a job's events up to its `end`, carrying on where a dropped connection left off. */
-export async function* follow(job, signal) {
-  const headers = {};
-  for (let failures = 0; failures < RECONNECTIONS; failures++) {
-    try {
-      const response = await request("GET", `v1/jobs/${job.id}/events`, { headers, signal });
-      for await (const event of serverSentEvents(response)) {
-        signal.throwIfAborted();
-        failures = 0;
-        if (event.id) headers["Last-Event-ID"] = event.id;
-        yield event;
-        if (event.name === "end") return;
-      }
-    } catch (error) {
-      if (signal.aborted || error.status) throw error;
-    }
-    await sleep(1);
-  }
-  throw new Error(UNREACHABLE);
 }

@@ -1,45 +1,47 @@
 // Adding videos: files and folders that are dropped or chosen, and the list of how each is doing.
+// The list also shows the uploads of other tabs and earlier visits, and the work on a served folder.
 
-import { byId, element, showError, sleep } from "./dom.js";
-import { open } from "./editor.js";
-import { counted, megabytes, percent } from "./formats.js";
-import { library } from "./library.js";
+import { byId, element, link, show, showError, sleep, span } from "./dom.js";
+import * as editor from "./editor.js";
+import { counted, megabytes, percent, sentence } from "./formats.js";
+import * as library from "./library.js";
+import * as service from "./service.js";
 
 // A browser keeps six connections to a server, and the grid needs some of them.
 const AT_ONCE = 2;
 const MOST_FILES = 5000;
 
-let terms = null;
-/** Each is {file, folder, row, stop, state}; the state is waiting, running, added or left. */
+/** Each is {name, row, stop, state}, with a `file` or a `job`; the state is waiting, running, added or left. */
 let items = [];
 
 const count = (...states) => items.filter(({ state }) => states.includes(state)).length;
+const isSending = ({ state, job }) => state === "waiting" || (state === "running" && !job);
 
-/** Begin to take files. `terms` holds the service's `maxBytes`, and the `suffixes` of media. */
-export function accept(given) {
-  terms = given;
-  byId("terms").textContent = `Up to ${megabytes(terms.maxBytes)} each. ${library.terms}`;
+function list(name, properties) {
+  const item = { name, stop: new AbortController(), state: "waiting", ...properties };
+  item.row = element("li", {}, span("upload-name", name), span("upload-state", "Waiting"), link("Stop", () => stop(item)));
+  byId("upload-list").append(item.row);
+  items.push(item);
+  return item;
+}
+
+/** Add a file with the `fields` of POST /v1/videos. Resolves to its video's id, if the archive has it in the end. */
+export function add(file, fields) {
+  return new Promise((ended) => {
+    list(fields.folder ? `${fields.folder}/${file.name}` : file.name, { file, fields, ended });
+    advance();
+  });
 }
 
 function enqueue(entries) {
   showError(null);
   if (!entries.length) return showError("That folder holds no videos or images.");
   if (entries.length > MOST_FILES) {
-    return showError(`That is over ${counted(MOST_FILES, "file")}. For so many, run cliptell caption in a terminal.`);
+    return showError(`That is over ${counted(MOST_FILES, "file")}. For so many, run cliptell serve FOLDER.`);
   }
-  for (const { file, folder } of entries) {
-    const item = { file, folder, stop: new AbortController(), state: "waiting" };
-    item.row = element(
-      "li",
-      {},
-      element("span", { className: "upload-name" }, folder ? `${folder}/${file.name}` : file.name),
-      element("span", { className: "upload-state" }, "Waiting"),
-      element("button", { type: "button", className: "link", onclick: () => stop(item) }, "Stop"),
-    );
-    byId("upload-list").append(item.row);
-    items.push(item);
-  }
-  advance();
+  const isFirst = !byId("welcome").hidden && matchMedia("(min-width: 56rem)").matches;
+  const [first] = entries.map(({ file, folder }) => add(file, { folder }));
+  if (isFirst) first.then((video) => video && !editor.current() && editor.open({ video }, { play: false }));
 }
 
 function say(item, text, { share = 0, failed = false } = {}) {
@@ -48,11 +50,12 @@ function say(item, text, { share = 0, failed = false } = {}) {
   item.row.style.setProperty("--share", share);
 }
 
-function end(item, state, text, failed = false) {
+function end(item, state, text, { video, failed } = {}) {
   item.state = state;
-  item.row.lastChild.hidden = true;
+  item.row.lastChild.replaceWith(video ? link("Open", () => editor.open({ video })) : "");
   say(item, text, { failed });
   if (failed) byId("upload-list").prepend(item.row);
+  item.ended?.(video);
 }
 
 function stop(item) {
@@ -62,11 +65,8 @@ function stop(item) {
 }
 
 function advance() {
-  const waiting = items.filter(({ state }) => state === "waiting");
-  for (const item of waiting.slice(0, AT_ONCE - count("running"))) {
-    item.state = "running";
-    add(item).then(advance);
-  }
+  const free = AT_ONCE - items.filter(({ state, file }) => file && state === "running").length;
+  for (const item of items.filter(({ state, file }) => file && state === "waiting").slice(0, free)) run(item);
   summarise();
 }
 
@@ -79,36 +79,63 @@ function summarise() {
   byId("clear-uploads").hidden = Boolean(busy);
 }
 
-async function add(item) {
-  const { file, folder, stop: { signal } } = item;
-  if (file.size > terms.maxBytes) {
-    return end(item, "left", `It is ${megabytes(file.size)}, and this service takes up to ${megabytes(terms.maxBytes)}.`, true);
-  }
-  const report = {
-    uploading: (share) => say(item, `Uploading, ${percent(share)}`, { share }),
-    job({ state, progress, error }) {
-      if (state === "queued") say(item, "Waiting for its turn");
-      else if (state === "running") say(item, progress ? `Captioning, ${percent(progress)}` : "Captioning…", { share: progress });
-      else if (state !== "done") throw new Error(error ?? "The service cancelled this video.");
-    },
-  };
-  while (!signal.aborted) {
+async function upload(item) {
+  const { file, fields, stop: { signal } } = item;
+  const limit = library.session.max_upload_bytes;
+  if (file.size > limit) throw new Error(`It is ${megabytes(file.size)}, and this service takes up to ${megabytes(limit)}.`);
+  for (;;) {
     try {
-      const video = await library.add(file, folder, report, signal);
-      end(item, "added", "Added");
-      return Object.assign(item.row.lastChild, { hidden: false, textContent: "Open", onclick: () => open({ video }) });
+      return await service.upload("v1/videos", fields, file, (share) => say(item, `Uploading, ${percent(share)}`, { share }), signal);
     } catch (error) {
-      if (signal.aborted) break;
-      if (error.status === 409) return end(item, "left", "Already here");
-      if (error.status !== 429) return end(item, "left", error.message.replace(`${file.name}: `, ""), true);
+      if (error.status !== 429) throw error;
       say(item, "The service's queue is full; trying again", { failed: true });
       await Promise.race([sleep(error.retryAfter || 1), new Promise((resolve) => (signal.onabort = resolve))]);
+      signal.throwIfAborted();
     }
   }
-  end(item, "left", "Stopped");
 }
 
-const isMedia = (name) => terms.suffixes.some((suffix) => name.toLowerCase().endsWith(suffix));
+/** Closing the page leaves a job to finish, since its result goes into the archive. */
+async function run(item) {
+  const { signal } = item.stop;
+  item.state = "running";
+  try {
+    item.job ??= await upload(item);
+    while (["queued", "running"].includes(item.job.state)) {
+      const { state, progress, id } = item.job;
+      say(item, state === "queued" ? "Waiting for its turn" : progress ? `Captioning, ${percent(progress)}` : "Captioning…", { share: progress });
+      await sleep(0.3);
+      item.job = await service.call("GET", `v1/jobs/${id}`, { signal });
+    }
+    const { error, video, stored_as } = item.job;
+    if (!video) throw new Error(error ?? "The service cancelled this video.");
+    await library.check();
+    end(item, error ? "left" : "added", `${error ? "Already here" : "Added"} as ${stored_as}`, { video });
+  } catch (error) {
+    if (signal.aborted && item.job) service.forget(`v1/jobs/${item.job.id}`);
+    if (signal.aborted) end(item, "left", "Stopped");
+    else if (error.status === 409) end(item, "left", error.message.replace(/^.*?,/, "Already here"), { video: error.location.split("/").pop() });
+    else end(item, "left", error.message.replace(`${item.file?.name ?? item.name}: `, ""), { failed: true });
+  }
+  advance();
+}
+
+library.on("status", ({ jobs, folder }) => {
+  // A job of ours is unknown to us until its upload has been answered.
+  const strangers = items.some(isSending) ? [] : jobs.filter(({ id }) => !items.some(({ job }) => job?.id === id));
+  for (const job of strangers) run(list(job.file, { job }));
+  summarise();
+  if (!folder) return;
+  const { arriving, total, done, progress, failures, error } = folder;
+  const work = total ? `Captioning the folder: ${done} of ${counted(total, "file")} done` : arriving && `Looking at ${counted(arriving, "file")}…`;
+  show(byId("folder-work"), error ? `Captioning has paused. ${sentence(error)}` : work || null);
+  byId("folder-work").style.setProperty("--share", progress);
+  show(byId("failure-count"), failures.length && `${counted(failures.length, "file")} could not be read`);
+  show(byId("failure-list"), failures.join("\n"));
+  byId("failures").hidden = !failures.length;
+});
+
+const isMedia = (name) => library.session.suffixes.some((suffix) => name.toLowerCase().endsWith(suffix));
 
 /** The media under a dropped folder. A file that is dropped itself is tried whatever its name. */
 async function* walk(directory) {
@@ -132,7 +159,7 @@ addEventListener("drop", async (event) => {
     .map((item) => ({ entry: item.webkitGetAsEntry(), file: item.getAsFile() }));
   if (!dropped.length) return;
   event.preventDefault();
-  if (!terms) return showError("Enter the API key first.");
+  if (!library.session.archive) return showError("Enter the API key first.");
   const entries = [];
   try {
     for (const { entry, file } of dropped) {
@@ -152,11 +179,13 @@ addEventListener("dragover", (event) => {
 });
 
 addEventListener("dragleave", (event) => event.relatedTarget || document.body.classList.remove("dragging"));
-addEventListener("beforeunload", (event) => count("waiting", "running") && event.preventDefault());
+addEventListener("beforeunload", (event) => items.some(isSending) && event.preventDefault());
 
-byId("choose").onclick = byId("add").onclick = () => byId("file").click();
-byId("file").onchange = ({ target }) => {
-  if (terms && target.files.length) enqueue([...target.files].map((file) => ({ file, folder: "" })));
+for (const button of document.querySelectorAll("[data-picks]")) button.onclick = () => byId(button.dataset.picks).click();
+byId("file").onchange = byId("directory").onchange = ({ target }) => {
+  const entries = [...target.files].map((file) => ({ file, folder: file.webkitRelativePath.split("/").slice(0, -1).join("/") }));
+  const isWanted = ({ file, folder }) => !folder || (isMedia(file.name) && !file.webkitRelativePath.includes("/."));
+  if (entries.length) enqueue(entries.filter(isWanted));
   target.value = ""; // So that choosing the same file again counts as a change.
 };
 
