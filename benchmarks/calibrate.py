@@ -20,7 +20,7 @@ from PIL import Image
 from tokenizers import Tokenizer
 
 from cliptell.config import PINNED, Pretrained
-from cliptell.cpu import side_by_side
+from cliptell.cpu import thread_map
 from cliptell.onnx.balance import CALIBRATIONS
 from cliptell.onnx.graph import Graph
 from cliptell.onnx.session import Session
@@ -55,7 +55,7 @@ def probe_frames(path, source, data, count):
         return probe(pixels=np.asarray(image.resize(size, Image.Resampling.BICUBIC)))
 
     clips = random.Random(0).sample(sorted((data / "msrvtt/train").iterdir()), count)
-    return side_by_side(measure, clips, None)
+    return thread_map(measure, clips, None)
 
 
 def probe_captions(path, source, data, count):
@@ -74,7 +74,7 @@ def probe_captions(path, source, data, count):
         annotations = json.load(stream)
     train = {video["video_id"] for video in annotations["videos"] if video["split"] == "train"}
     captions = [row["caption"] for row in annotations["sentences"] if row["video_id"] in train]
-    return side_by_side(measure, random.Random(0).sample(captions, count), None)
+    return thread_map(measure, random.Random(0).sample(captions, count), None)
 
 
 def main():

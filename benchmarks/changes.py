@@ -13,7 +13,7 @@ from pathlib import Path
 from still_footage import SECONDS, fixed_camera, lecture
 
 from cliptell.describers.protocols import Description
-from cliptell.timeline import caption_shots
+from cliptell.timeline import Timeline
 from cliptell.video.clip import Sampling
 from cliptell.video.cuts import SHORTEST_SHOT
 from cliptell.video.shots import read_shots
@@ -32,7 +32,7 @@ class NeverTheSame:
 
 
 def cliptell_cues(video):
-    segments = caption_shots(read_shots(video, Sampling(frames=1, size=16)), NeverTheSame())
+    segments = Timeline(NeverTheSame()).segments(read_shots(video, Sampling(frames=1, size=16)))
     return [segment.start for segment in segments][1:]
 
 

@@ -1,36 +1,35 @@
-"""How long resuming and searching a large archive take, beside release 0.1.0.
+"""What searching, exporting and resuming a large archive cost, beside another checkout.
 
-    python benchmarks/large_archive.py resume --baseline 'OLD/bin/cliptell'
-    python benchmarks/large_archive.py search --baseline 'OLD/bin/cliptell'
+    python benchmarks/large_archive.py scale --baseline ../cliptell-0.2.0
+    python benchmarks/large_archive.py search --baseline ../cliptell-0.2.0
 
-The archives are made up, and are written as 0.1.0 wrote them so that both releases open the same
-rows. With `--folder` they are kept between runs, and `--prepare` only makes them.
+`scale` has no embeddings, and takes each step at two sizes. `search` has 12 frames a segment; with
+`--folder` its archive is kept, and `--prepare` only makes it. The rows are made up, and are written
+as release 0.2.0 wrote them, so that both open the same file.
 """
 
 import argparse
 import json
 import os
 import random
-import shlex
-import sqlite3
+import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import chdir, closing
+import zlib
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
+from cliptell import Archive
 from cliptell.archive.identity import fingerprint_of
-from cliptell.archive.library import Archive
-from cliptell.config import PINNED
-from cliptell.storage.rows import checksum
+from cliptell.archive.index import Frames, Index, index_path
+from cliptell.config import EncoderConfig
 
-ENCODER = "google/siglip-base-patch16-224"
-CLIPTELL = [sys.executable, "-m", "cliptell"]
-QUERIES = ["a dog in the snow", "someone slicing an onion", "a red car at night", "fireworks"]
+QUERIES = ["a dog in the snow", "someone slicing an onion", "a red car", "a chef in a kitchen"]
 WORDS = [
     "young old tall small smiling tired red blue white dark",
     "man woman child dog cat chef player singer driver horse crowd robot",
@@ -40,149 +39,180 @@ WORDS = [
 ]
 
 
-def made_up_rows(count):
+class Cost(NamedTuple):
+    seconds: float
+    cpu: float
+    megabytes: float
+
+    def __str__(self):
+        return f"{self.seconds:.1f} s, {self.cpu:.1f} CPU s, {self.megabytes:,.0f} MB"
+
+
+def run(checkout, folder, *arguments, expected):
+    environment = os.environ | {"PYTHONPATH": str(checkout / "src")}
+    command, start = [sys.executable, "-m", "cliptell", *arguments], time.perf_counter()
+    with tempfile.TemporaryFile("w+") as log:
+        child = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
+        _, status, usage = os.wait4(child.pid, 0)
+        seconds, child.returncode = time.perf_counter() - start, status
+        log.seek(0)
+        output = log.read()
+    assert status == 0 and expected in output, output[-2000:]
+    kilobytes = usage.ru_maxrss / (1024 if sys.platform == "darwin" else 1)
+    return Cost(seconds, usage.ru_utime + usage.ru_stime, kilobytes / 1024)
+
+
+def write_rows(path, videos):
+    """A row for each file and fingerprint."""
     rng, choices = random.Random(0), [words.split() for words in WORDS]
-    for number in range(count):
-        text = "A {} {} is {} a {} in the {}.".format(*map(rng.choice, choices))
-        segment = {"start": 0.0, "end": 12.0, "text": text, "confidence": round(rng.random(), 3)}
-        file = f"videos/{number // 1000:03}/{number:06}.mp4"
-        row = {"file": file, "duration": 12.0, "caption": text, "segments": [segment]}
-        yield row | {"model": "d2", "warnings": [], "error": None}
+    with path.open("w") as stream:
+        for file, fingerprint in videos:
+            text = "A {} {} is {} a {} in the {}.".format(*map(rng.choice, choices))
+            part = {"start": 0.0, "end": 12.0, "text": text, "confidence": round(rng.random(), 3)}
+            row = {"file": file, "duration": 12.0, "caption": text, "segments": [part]}
+            row |= {"model": "d2", "warnings": [], "error": None}
+            row |= {"width": 1920, "height": 1080, "frame_rate": 25.0, "fingerprint": fingerprint}
+            row["checksum"] = f"m{zlib.crc32(f'0.000 12.000 {text}'.encode()):08x}"
+            stream.write(json.dumps(row) + "\n")
 
 
-def write_rows(path, rows):
-    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+def made_up(count):
+    return ((f"videos/{n // 1000:03}/{n:06}.mp4", f"v{n:020x}") for n in range(count))
 
 
-def write_archive(path, segments, frames=12):
-    """A row for each segment, with embeddings of SigLIP's width."""
-    rows = list(made_up_rows(segments))
-    write_rows(path, rows)
+def stand_in(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(content)
+    return fingerprint_of(str(path))
+
+
+def searching(folder, count):
+    write_rows(folder / "rows.jsonl", made_up(count))
+
+    def measure(checkout):
+        for step, query in zip(("First search", "A later search"), QUERIES, strict=False):
+            yield step, run(checkout, folder, "search", query, "r.jsonl", expected=".mp4")
+
+    return measure
+
+
+def exporting(folder, count):
+    write_rows(folder / "rows.jsonl", made_up(count))
+
+    def measure(checkout):
+        cost = run(checkout, folder, "export", "r.jsonl", "--out", "r.csv", expected="")
+        assert (folder / "r.csv").read_bytes().count(b"\n") == count + 1
+        yield "CSV export", cost
+
+    return measure
+
+
+def resuming(folder, count):
+    videos = ((file, stand_in(folder / file, file)) for file, _ in made_up(count))
+    write_rows(folder / "rows.jsonl", videos)
+
+    def measure(checkout):
+        for step in ("Resuming without an index", "Resuming"):
+            yield step, carry_on(checkout, folder)
+
+    return measure
+
+
+def moving(folder, count):
+    """One file, such as a logo, in every project's folder; and then the top folder is renamed."""
+    names = (f"{number}/logo.mp4" for number in range(count))
+    videos = ((f"old/{name}", stand_in(folder / "videos" / name, "logo")) for name in names)
+    write_rows(folder / "rows.jsonl", videos)
+    return lambda checkout: [("Following moved copies", carry_on(checkout, folder))]
+
+
+def carry_on(checkout, folder):
+    arguments = "caption", "videos", "--model", "d2", "--output", "r.jsonl", "--no-keep-embeddings"
+    old = not (checkout / "src/cliptell/rows").exists()  # It kept none by default.
+    return run(checkout, folder, *arguments[: -1 if old else None], expected="already done")
+
+
+def scale(args, checkouts):
+    print(f"| Step | Rows | {' | '.join(checkouts)} |\n|{'---|' * (2 + len(checkouts))}")
+    growth = {}
+    sizes = {searching: args.size, exporting: args.size // 10, resuming: args.size // 20}
+    for prepare, most in (sizes | {moving: args.size // 400}).items():
+        for count in (most // 10, most):
+            with tempfile.TemporaryDirectory(dir=args.folder) as name:
+                measure, costs = prepare(folder := Path(name), count), {}
+                for checkout in checkouts.values():
+                    for path in folder.glob("*r.[jc]*"):
+                        shutil.rmtree(path) if path.is_dir() else path.unlink()
+                    shutil.copyfile(folder / "rows.jsonl", folder / "r.jsonl")
+                    for step, cost in measure(checkout):
+                        costs.setdefault(step, []).append(cost)
+            for step, each in costs.items():
+                print(f"| {step} | {count:,} | {' | '.join(map(str, each))} |", flush=True)
+                growth.setdefault(step, []).append(np.array([cost.cpu for cost in each]))
+    print("\n| CPU time at the larger size | Of ten times fewer rows | Of the baseline |")
+    print("|---|---|---|")
+    for step, (few, many) in growth.items():
+        baseline = f"{many[0] / many[1]:.2f}" if len(many) > 1 else ""
+        print(f"| {step} | {many[0] / few[0]:.1f} | {baseline} |")
+
+
+def write_embeddings(path, count, frames=12):
     rng = np.random.default_rng(0)
-    noise = rng.standard_normal((frames, 768), np.float32)
-    times = (np.arange(frames) + 0.5).astype("<f8").tobytes()
-    with closing(sqlite3.connect(f"{path}.embeddings")) as database, database:
-        database.executescript(
-            f"PRAGMA application_id = {int.from_bytes(b'CLTL')}; PRAGMA user_version = 1;"
-            "CREATE TABLE encoder (name, revision);"
-            "CREATE TABLE segments (file TEXT, position, ends_at, times, vectors,"
-            " PRIMARY KEY (file, position));"
-        )
-        database.execute("INSERT INTO encoder VALUES (?, ?)", (ENCODER, PINNED[ENCODER]))
-        for row in rows:
-            vectors = noise + 2 * rng.standard_normal(768, np.float32)
-            vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-            values = row["file"], times, vectors.astype("<f2").tobytes()
-            database.execute("INSERT INTO segments VALUES (?, 0, 12.0, ?, ?)", values)
+    noise, times = rng.standard_normal((frames, 768), np.float32), np.arange(frames) + 0.5
+
+    def segment():
+        vectors = noise + 2 * rng.standard_normal(768, np.float32)
+        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+        return Frames(12.0, times, vectors.astype(np.float16))
+
+    index = Index(index_path(path))
+    index.set_space(EncoderConfig().source)
+    index.put_frames((fingerprint, [segment()]) for _, fingerprint in made_up(count))
 
 
-def write_finished(count):
-    """Files that stand in for videos, and their rows in the old form and in today's."""
-    rows = list(made_up_rows(count))
-    for row in rows:
-        Path(row["file"]).parent.mkdir(parents=True, exist_ok=True)
-        Path(row["file"]).write_text(row["file"])
-    write_rows(Path("old.jsonl"), rows)
-    for row in rows:
-        row |= {"width": 1920, "height": 1080, "frame_rate": 25.0}
-        row["fingerprint"] = fingerprint_of(row["file"])
-        row["checksum"] = checksum(0, 12, row["caption"])
-    write_rows(Path("new.jsonl"), rows)
-
-
-def timed(command, expected):
-    start = time.perf_counter()
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    seconds = time.perf_counter() - start
-    assert expected in done.stdout + done.stderr, done.stderr
-    return seconds
-
-
-def resume(args):
-    def carry_on(cliptell, output):
-        command = [*cliptell, "caption", "videos", "--model", "d2", "--output", output]
-        return timed(command, f"0 files; {count:,} already done")
-
-    table = {}
-    for count in (args.size // 10, args.size):
-        (folder := args.folder / f"resume-{count}").mkdir(exist_ok=True)
-        with chdir(folder):
-            if not Path("new.jsonl").exists():
-                write_finished(count)
-                carry_on(CLIPTELL, "new.jsonl")  # These runs record where each file is.
-                if args.baseline:
-                    carry_on(args.baseline, "old.jsonl")
-            if args.prepare:
-                continue
-            runs = {"Now": (CLIPTELL, "new.jsonl"), "0.1.0": (args.baseline, "old.jsonl")}
-            runs = {name: run for name, run in runs.items() if run[0]}
-            rounds = [[carry_on(*run) for run in runs.values()] for _ in range(args.repeats)]
-            table[count] = dict(zip(runs, np.median(rounds, axis=0), strict=True))
-            if args.baseline:
-                Path("upgraded.jsonl.index").unlink(missing_ok=True)
-                for name in ("{}.jsonl", ".{}.jsonl.cliptell"):
-                    Path(name.format("upgraded")).write_bytes(Path(name.format("old")).read_bytes())
-                table[count]["The first run after 0.1.0"] = carry_on(CLIPTELL, "upgraded.jsonl")
-    if table:
-        few, many = table.values()
-        print(f"| Seconds to resume | {' rows | '.join(f'{n:,}' for n in table)} rows | Ratio |")
-        print("|---|---|---|---|")
-        for name in few:
-            print(f"| {name} | {few[name]:.2f} | {many[name]:.2f} | {many[name] / few[name]:.1f} |")
-
-
-def search(args):
-    path = args.folder / "results.jsonl"
+def search(args, checkouts):
+    path, count = args.folder / "results.jsonl", args.size // 10
     if not path.exists():
-        write_archive(path, args.size)
-    start = time.perf_counter()
-    archive = Archive(path)  # The first time, this copies the embeddings into the index.
-    archive.warm()
-    archive.close()
-    print(f"Opening took {time.perf_counter() - start:.1f} s.")
+        write_rows(path, made_up(count))
+        write_embeddings(path, count)
     if args.prepare:
         return
+    print(f"| On {count:,} segments of 12 frames | Cost |\n|---|---|")
+    for name, checkout in reversed(checkouts.items()):
+        commands = (("search", query, path.name) for query in QUERIES)
+        first, *later = (run(checkout, args.folder, *own, expected=".mp4") for own in commands)
+        print(f"| `cliptell search`, first: {name} | {first} |")
+        print(f"| `cliptell search`, later: {name} | {sorted(later)[1]} |")
 
-    def command(cliptell, repeats):
-        runs = ([*cliptell, "search", query, path] for query in QUERIES[:repeats])
-        return statistics.median(timed(run, ".mp4") for run in runs)
-
-    def call(function, *arguments):
+    def seconds(function, *arguments):
         start = time.perf_counter()
         function(*arguments)
         return time.perf_counter() - start
 
-    table = (
-        {"`cliptell search`, 0.1.0": command(args.baseline, args.repeats)} if args.baseline else {}
-    )
-    table["`cliptell search`"] = command(CLIPTELL, args.repeats)
-    table["`Archive.search`"] = statistics.median(call(archive.search, q) for q in QUERIES)
-    hits = archive.search(top=args.repeats)
-    table["`Archive.correct`"] = statistics.median(
-        call(archive.correct, hit.id, hit.caption) for hit in hits
-    )
-    os.utime(path)
-    table["`cliptell search`, first after an edit"] = command(CLIPTELL, 1)
-    print(f"| {args.size:,} segments | Seconds |\n|---|---|")
-    for name, seconds in table.items():
-        print(f"| {name} | {seconds:.2f} |")
+    archive = Archive(path)
+    archive.warm()
+    searches = [seconds(archive.search, query) for query in QUERIES]
+    corrections = [seconds(archive.correct, hit.id, hit.caption) for hit in archive.search(top=3)]
+    print(f"| `Archive.search` | {statistics.median(searches):.2f} s |")
+    print(f"| `Archive.correct` | {statistics.median(corrections):.2f} s |")
 
 
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("what", choices=("resume", "search"))
-    parser.add_argument("--baseline", type=shlex.split, help="the command of release 0.1.0")
-    parser.add_argument("--size", type=int, default=100_000)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("what", choices=("scale", "search"))
+    parser.add_argument("--baseline", type=Path, help="the folder of another checkout")
+    parser.add_argument("--size", type=int, default=1_000_000, help="other steps take a share")
     parser.add_argument("--folder", type=Path)
     parser.add_argument("--prepare", action="store_true")
     args = parser.parse_args()
+    checkouts = {"Now": Path(__file__).absolute().parents[1]}
+    checkouts |= {"Baseline": args.baseline.absolute()} if args.baseline else {}
     with tempfile.TemporaryDirectory() as scratch:
         args.folder = (args.folder or Path(scratch)).absolute()
         args.folder.mkdir(parents=True, exist_ok=True)
-        (resume if args.what == "resume" else search)(args)
+        (scale if args.what == "scale" else search)(args, checkouts)
 
 
 if __name__ == "__main__":

@@ -17,30 +17,26 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import av
 import httpx2
 from PIL import Image
 
 from cliptell.config import PriorConfig
 from cliptell.cpu import available_cores
+from cliptell.video.clip import Sampling
+from cliptell.video.reader import read_clip
 
 PRIOR = PriorConfig()
 MOST_TOKENS = 48
 
 
-def middle_frame(path):
-    with av.open(path) as container:
-        middle = container.duration // 2
-        container.seek(middle)
-        for frame in container.decode(video=0):
-            if frame.time * av.time_base >= middle:
-                break
-        return frame.to_image().resize((PRIOR.size,) * 2, Image.Resampling.BICUBIC)
+def frames_of(path, count):
+    """From the middles of equal parts, as cliptell takes them."""
+    return read_clip(path, Sampling(count, PRIOR.size)).frames
 
 
 @contextlib.contextmanager
-def llama_cpp(server, model, projector, parallel, flags=()):
-    """One frame of each clip as one tile, up to the first full stop."""
+def llama_cpp(server, model, projector, parallel, frames, flags=()):
+    """Each frame as one tile of one prompt, greedily and up to the first full stop."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = [server, "--model", model, "--mmproj", projector, "--port", port, *flags]
@@ -55,15 +51,18 @@ def llama_cpp(server, model, projector, parallel, flags=()):
     command += ["--cache-ram", 0, "--log-disable"]
     client = httpx2.Client(base_url=f"http://127.0.0.1:{port}", timeout=600, trust_env=False)
 
-    def caption(path):
-        middle_frame(path).save(picture := io.BytesIO(), "BMP")
+    def attached(frame):
+        Image.fromarray(frame).save(picture := io.BytesIO(), "BMP")
         url = "data:image/bmp;base64," + base64.b64encode(picture.getvalue()).decode()
-        content = [{"type": "image_url", "image_url": {"url": url}}]
+        return {"type": "image_url", "image_url": {"url": url}}
+
+    def caption(path):
+        content = [attached(frame) for frame in frames_of(path, frames)]
         content += [{"type": "text", "text": PRIOR.question}]
         request = {"messages": [{"role": "user", "content": content}], "stop": ["."]}
         request |= {"temperature": 0, "max_tokens": MOST_TOKENS}
         reply = client.post("/v1/chat/completions", json=request).raise_for_status().json()
-        assert reply["usage"]["prompt_tokens"] < 128, "it cut the frame into tiles"
+        assert reply["usage"]["prompt_tokens"] < 64 + 70 * frames, "it cut a frame into tiles"
         return reply["choices"][0]["message"]["content"].strip() + "."
 
     def is_ready():
@@ -89,8 +88,6 @@ def in_transformers(dtype):
 
     from cliptell.describers.prior import AFTER_IMAGE, BEFORE_IMAGE
     from cliptell.describers.vlm.smolvlm import as_video
-    from cliptell.video.clip import Sampling
-    from cliptell.video.reader import read_clip
 
     torch.set_num_threads(available_cores())
     name, revision = PRIOR.source

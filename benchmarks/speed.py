@@ -9,6 +9,7 @@ clips are those nearest to the mean length. Run it on an idle machine. Needs the
 
 import argparse
 import contextlib
+import itertools
 import json
 import os
 import statistics
@@ -79,7 +80,7 @@ def typical_clips(folder):
 
 def contenders(arguments):
     """Each as its name, kind, settings and environment."""
-    for model in ("d2-vl", "d2"):
+    for model in arguments.models:
         yield model, "cliptell", {"model": model}, {}
         yield f"{model} --profile fast", "cliptell", {"model": model, "profile": "fast"}, {}
     if arguments.release:
@@ -92,14 +93,15 @@ def contenders(arguments):
     if folder := arguments.llama_cpp:
         files = {"server": "llama-server", "model": "model.gguf", "projector": "mmproj.gguf"}
         files = {key: str(folder / name) for key, name in files.items()}
-        for parallel in arguments.parallel:
-            yield f"llama.cpp, {parallel} at once", "llama_cpp", files | {"parallel": parallel}, {}
+        for parallel, frames in itertools.product(arguments.parallel, arguments.frames):
+            settings = files | {"parallel": parallel, "frames": frames}
+            yield f"llama.cpp, {frames} frames, {parallel} at once", "llama_cpp", settings, {}
     for dtype in arguments.dtypes:
         yield f"transformers, {dtype}", "in_transformers", {"dtype": dtype}, {}
 
 
 def measure(kind, settings, environment, clips, arguments):
-    slow = kind == "in_transformers"
+    slow = kind != "cliptell"
     count = arguments.slow_clips if slow else arguments.clips
     job = json.dumps([kind, settings, clips[:count], clips[count : count + (1 if slow else 2)]])
     output, _, megabytes = watch([sys.executable, __file__, "--contend", job], environment)
@@ -123,7 +125,9 @@ def main():
     add("--data", type=Path, default=Path("../shared/data"))
     add("--clips", type=int, default=24)
     add("--rounds", type=int, default=2, help="of which each contender's quickest counts")
-    add("--slow-clips", type=int, default=3, help="for transformers")
+    add("--models", nargs="+", default=["d2-vl", "d2"])
+    add("--frames", type=int, nargs="+", default=[1, 2, 4], help="for llama.cpp")
+    add("--slow-clips", type=int, default=3, help="for the peers")
     add("--dtypes", nargs="*", default=["float32", "bfloat16"], help="for transformers")
     add("--llama-cpp", type=Path, metavar="DIR", help="with llama-server, model.gguf, mmproj.gguf")
     add("--parallel", type=int, nargs="+", default=[1, 8], help="llama.cpp's requests at once")

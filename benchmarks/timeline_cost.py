@@ -1,7 +1,4 @@
-"""The CPU time and memory of a timeline outside the model: decoding, finding shots and sampling.
-
-With --baseline, the same for another version's `src` folder, such as a worktree of a release.
-"""
+"""The CPU time and memory of a timeline without the model: decoding, shots and sampling."""
 
 import argparse
 import os
@@ -13,7 +10,7 @@ from pathlib import Path
 from footage import join, loop
 from still_footage import fixed_camera, lecture
 
-TARGET_COST, TARGET_GROWTH = 1.2, 0.15
+TARGET_GROWTH = 0.15
 MEASURE = """
 import sys, time
 from pathlib import Path
@@ -28,9 +25,9 @@ print(seconds, Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[
 """
 
 
-def measure(video, source=None):
+def measure(video):
     """CPU seconds and peak megabytes, in a process of its own. Linux only."""
-    env = os.environ | {"OPENBLAS_NUM_THREADS": "1"} | ({"PYTHONPATH": source} if source else {})
+    env = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
     command = [sys.executable, "-c", MEASURE, video]
     seconds, kilobytes = map(float, subprocess.check_output(command, env=env).split())
     return seconds, kilobytes / 1000
@@ -53,24 +50,18 @@ def write_pieces(data, folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=Path("../shared/data"))
-    parser.add_argument("--baseline", help="the src folder of the version to compare with")
     parser.add_argument("--runs", type=int, default=3, help="of which the quickest counts")
     parser.add_argument("--keep", type=Path, help="a folder in which footage stays for next time")
     args = parser.parse_args()
 
-    print("| A minute of | CPU seconds | Baseline | Ratio | |\n|---|---|---|---|---|")
+    print("| A minute of | CPU seconds |\n|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         pieces = write_pieces(args.data, args.keep or Path(folder))
         for name, piece in pieces.items():
             video = loop(piece, Path(folder, "short.mp4"), 60)
-            sources = [None, args.baseline] if args.baseline else [None]
-            runs = [[measure(video, source) for source in sources] for _ in range(args.runs)]
-            (seconds, peak), *baseline = map(min, zip(*runs, strict=True))
-            row = f"| {name} | {seconds:.2f} |"
-            for before, _ in baseline:
-                verdict = "met" if seconds / before <= TARGET_COST else "MISSED"
-                row += f" {before:.2f} | {seconds / before:.2f} | {verdict} |"
-            print(row, flush=True)
+            runs = [measure(video) for _ in range(args.runs)]
+            seconds, peak = map(min, zip(*runs, strict=True))
+            print(f"| {name} | {seconds:.2f} |", flush=True)
         _, long_peak = measure(loop(piece, Path(folder, "long.mp4"), 600))
     verdict = "met" if long_peak / peak - 1 <= TARGET_GROWTH else "MISSED"
     print(f"\n{name}: {peak:.0f} MB for one minute and {long_peak:.0f} MB for ten: {verdict}")
