@@ -1,5 +1,6 @@
-"""The manual's links lead somewhere, and its examples run as they are printed."""
+"""The manual's links lead somewhere, it shows what there is, and its examples run as printed."""
 
+import inspect
 import json
 import re
 import shlex
@@ -8,11 +9,22 @@ import sys
 from pathlib import Path
 
 import pytest
+import typer
 
+import cliptell
+from cliptell import cli
 from tests.clips import scene, write_video
 
 ROOT = Path(__file__).parents[1]
-PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("src/**/README.md")])
+MANUAL = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md")])
+PAGES = [*MANUAL, ROOT / "CHANGELOG.md", *sorted(ROOT.glob("src/**/README.md"))]
+TEXT = "\n".join(page.read_text(encoding="utf-8") for page in MANUAL).replace("\\\n", "")
+FLAG = r"(?<![\w-])--[a-z][\w-]*"
+COMMANDS = {
+    name: [[*option.opts, *option.secondary_opts] for option in command.params]
+    for name, command in typer.main.get_command(cli.app).commands.items()
+}
+"""The spellings of each command's options."""
 
 
 def blocks(page, language):
@@ -44,6 +56,65 @@ def test_links_lead_somewhere(page):
         target = page.parent / file if file else page
         assert target.exists(), link
         assert not anchor or anchor in anchors(target), link
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_a_command_has_the_flags_that_it_is_shown_with_and_each_is_shown(command):
+    shown = re.findall(rf"cliptell {command}\b([^`|\n]*)", TEXT)
+    assert shown
+    spellings = {spelling for option in COMMANDS[command] for spelling in option}
+    assert not set(re.findall(FLAG, " ".join(shown))) - spellings - {"--help"}
+    mentioned = set(re.findall(FLAG, TEXT))
+    flags = [option for option in COMMANDS[command] if option[0].startswith("-")]
+    assert not [option[0] for option in flags if mentioned.isdisjoint(option)]
+
+
+def test_a_flag_that_stands_alone_belongs_to_a_command_or_a_script():
+    ours = {flag for options in COMMANDS.values() for option in options for flag in option}
+    for script in ROOT.glob("benchmarks/**/*.py"):
+        ours |= set(re.findall(FLAG, script.read_text(encoding="utf-8")))
+    assert not set(re.findall(f"`({FLAG})", TEXT)) - ours - {"--help", "--version", "--multi_gpu"}
+
+
+def test_the_routes_are_those_that_are_shown():
+    from tests.server.service import serving
+
+    def plain(path):
+        return re.sub(r"\{\w+\}", "{}", path)
+
+    with serving() as client:
+        paths = client.get("/openapi.json").json()["paths"]
+    served = {(method.upper(), plain(path)) for path in paths for method in paths[path]}
+    shown = re.findall(r"`(GET|PUT|POST|PATCH|DELETE) (/v1[\w/{}]*)", TEXT)
+    assert not {(method, plain(path)) for method, path in shown} - served
+    assert not [path for _, path in served if path not in plain(TEXT)]
+
+
+def table(heading):
+    """The first two cells of each row of the tables under that heading of `python.md`."""
+    page = (ROOT / "docs/python.md").read_text(encoding="utf-8")
+    section = page.split(f"## {heading}\n")[1].split("\n## ")[0]
+    rows = re.findall(r"^\| \[?`(.*?)`.*? \| (.*) \|$", section, re.MULTILINE)
+    assert rows
+    return rows
+
+
+@pytest.mark.parametrize("kind", [cliptell.Captioner, cliptell.Archive])
+def test_each_call_takes_the_arguments_that_it_is_shown_with(kind):
+    for shown, _ in table(f"`{kind.__name__}`"):
+        name, _, arguments = shown.partition("(")
+        if not re.fullmatch(r"\w+", name):  # an option of `caption`
+            name, arguments = "caption", shown
+        called = inspect.signature(kind if name == kind.__name__ else getattr(kind, name))
+        called.bind_partial(**dict.fromkeys(re.findall(r"(\w+)=", arguments)))
+
+
+def test_the_public_names_and_their_fields_are_those_that_are_shown():
+    assert set(re.findall(r"`(\w+)`", table("What is public")[0][1])) == set(cliptell.__all__)
+    for name, fields in table("Results"):
+        kind = getattr(cliptell, name)
+        shown = re.findall(r"`([a-z_]+)`", re.sub(r"\(.*?\)", "", fields))
+        assert not set(shown) - {*dir(kind), *kind.__match_args__}
 
 
 @pytest.mark.hub
