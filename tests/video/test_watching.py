@@ -1,3 +1,4 @@
+import os
 import time
 from contextlib import closing
 from functools import partial
@@ -32,6 +33,16 @@ class Broken(Counter):
         raise ValueError("no words")
 
 
+class Stuck(Counter):
+    def see(self, frame):
+        time.sleep(600)
+
+
+class Fatal(Counter):
+    def spans(self, end):
+        os._exit(1)
+
+
 @pytest.fixture(scope="module")
 def video(tmp_path_factory):
     return write_video(tmp_path_factory.mktemp("watched") / "a.mp4", numbered(30), rate=10)
@@ -41,6 +52,12 @@ def video(tmp_path_factory):
 def decoders():
     with closing(Decoders(width=1)) as decoders:
         yield decoders
+
+
+@pytest.fixture(scope="module")
+def impatient():
+    with Captioner(FakeDescriber(), Decoders(timeout=1, width=1)) as captioner:
+        yield captioner
 
 
 def numbers(spans):
@@ -71,7 +88,14 @@ def test_tracks_can_be_made_without_captions(video, decoders):
     assert numbers(watched.tracks["count"]) == [0, 10, 20]
 
 
-def test_a_slow_watcher_is_not_taken_for_a_stalled_decoder(video):
-    with Captioner(FakeDescriber(), Decoders(timeout=2, width=1)) as captioner:
-        result = captioner.caption(video, watchers={"slow": partial(Counter, 10, 0.1)})
+def test_a_slow_watcher_is_not_taken_for_a_stalled_decoder(video, impatient):
+    result = impatient.caption(video, watchers={"slow": partial(Counter, 10, 0.05)})
     assert len(result.tracks["slow"]) == 30
+
+
+@pytest.mark.parametrize(("kind", "timeline"), [(Stuck, False), (Fatal, True)])
+def test_a_watcher_that_hangs_or_crashes_leaves_the_caption(video, impatient, kind, timeline):
+    watchers = {"bad": partial(kind, 1)}
+    (result,) = impatient.caption_many([video], timeline=timeline, watchers=watchers)
+    assert result.segments == impatient.caption(video, timeline=timeline).segments
+    assert result.track_errors == {"bad": "reading it timed out or crashed"}

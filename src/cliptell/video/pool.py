@@ -8,9 +8,10 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from itertools import cycle, islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 from cliptell.cpu import available_cores
+from cliptell.errors import CliptellError
 from cliptell.video.watching import Audience, Watched, Watchers
 from cliptell.video.workers import Task, Worker
 
@@ -47,7 +48,14 @@ def decoding_task(
 
     Without `sampling`, nothing is to be captioned, and it yields the `Watched` alone.
     """
-    return Task(_decode, path, (sampling, False if span else timeline, span, dict(watchers or {})))
+    arguments, watchers = (sampling, False if span else timeline, span), dict(watchers or {})
+    # A watcher that hangs or crashes takes the process with it, but must not cost the caption.
+    unwatched = Task(_decode, path, (*arguments, dict.fromkeys(watchers, _given_up)))
+    return Task(_decode, path, (*arguments, watchers), unwatched if sampling and watchers else None)
+
+
+def _given_up() -> NoReturn:
+    raise CliptellError("reading it timed out or crashed")
 
 
 def gets_timeline(timeline: bool | None, duration: float) -> bool:

@@ -36,6 +36,8 @@ class Task:
     function: Callable[..., Iterable[Any]]
     path: str
     arguments: tuple[object, ...] = ()
+    fallback: "Task | None" = None
+    """Takes over if this one stalls or keeps crashing. It yields as many results, with less."""
 
 
 class _Signal(Enum):
@@ -95,8 +97,8 @@ class Worker:
 
     def collect(self) -> Generator[Any, None, None]:
         """The oldest task's results. Closing the generator early cancels the task."""
-        path = self._tasks[0][0].path
-        patience = self._timeout or _default_timeout(path)
+        task, folder = self._tasks[0]
+        patience = self._timeout or _default_timeout(task.path)
         seen = delivered = 0
         retried = settled = False
         try:
@@ -110,17 +112,21 @@ class Worker:
                 if isinstance(message, CliptellError):
                     settled = True
                     raise message
-                if message is _Signal.STALLED:
-                    raise InputError(path, f"the decoder timed out after {patience:g} s")
-                if message is _Signal.CRASHED:
-                    status = self._stop()
-                    if retried:
-                        raise InputError(path, f"the decoder crashed ({_explain(status)})")
-                    # The file may be innocent: the system kills processes too.
-                    retried, seen = True, 0
-                elif (seen := seen + 1) > delivered:
-                    delivered = seen
-                    yield message
+                if not isinstance(message, _Signal):
+                    if (seen := seen + 1) > delivered:
+                        delivered = seen
+                        yield message
+                    continue
+                status, seen = self._stop(), 0
+                if message is _Signal.CRASHED and not retried:
+                    retried = True  # The file may be innocent: the system kills processes too.
+                elif task.fallback:
+                    task = task.fallback
+                    self._tasks[0] = task, folder
+                elif message is _Signal.STALLED:
+                    raise InputError(task.path, f"the decoder timed out after {patience:g} s")
+                else:
+                    raise InputError(task.path, f"the decoder crashed ({_explain(status)})")
         finally:
             if self._tasks:
                 self._tasks.popleft()
