@@ -51,6 +51,31 @@ def test_a_date_narrows_the_words(family, query, expected):
     assert files(family.search(query)) == expected
 
 
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ("Christmas 2023", ["tree", "lunch"]),
+        ("videos from xmas 2023", ["lunch"]),
+        ("Christmas", ["tree", "lunch", "walk"]),
+        ("Christmas tree", ["tree"]),
+        ("dog at Christmas", ["walk", "summer"]),
+        ("New Year's Eve 2023", ["party"]),
+        ("Halloween 2023", []),
+    ],
+)
+def test_a_holiday_is_both_its_days_and_what_it_looks_like(query, expected):
+    archive = archive_of(
+        row("summer", "A dog.", recorded="2023-07-01"),
+        row("tree", "A Christmas tree.", recorded="2023-12-10"),
+        row("lunch", "People are eating.", recorded="2023-12-25T13:00:00+01:00"),
+        row("party", "People are dancing.", recorded="2023-12-31T23:00:00"),
+        row("walk", "A dog.", recorded="2019-12-26"),
+    )
+    hits = archive.search(query)
+    assert files(hits) == expected
+    assert all(hit.matched == "recorded" for hit in hits if hit.file == "lunch")
+
+
 def test_another_year_is_a_weak_hit_and_a_year_may_be_in_a_name(family):
     assert [hit.weak for hit in family.search("Christmas 2019", weak=True)] == [True, True]
     archive = archive_of(row("1987/a", recorded="2021-01-01"), row("b", recorded="2021-01-01"))

@@ -19,6 +19,18 @@ DATE = re.compile(
     r")(?=[.,;!?)]?(?:\s|$))",
     re.IGNORECASE | re.ASCII,
 )
+_HOLIDAYS = {
+    "christmas eve": "12-24",
+    "christmas day": "12-25",
+    "christmas|xmas": "12-2[456]",
+    "boxing day": "12-26",
+    "new year.?s? eve": "12-31",
+    "new year(?:.?s)?(?: day)?": "01-01",
+    "valentine.?s(?: day)?": "02-14",
+    "halloween": "10-31",
+}
+"""Those that fall on the same days in every year."""
+HOLIDAY = re.compile(rf"\b(?:{'|'.join(f'({name})' for name in _HOLIDAYS)})\b", re.IGNORECASE)
 
 
 class Period(NamedTuple):
@@ -42,6 +54,12 @@ def period_of(found: re.Match[str]) -> Period | None:
         sign = {"before": "< '{}'", "since": ">= '{}'", "after": "> '{}~'"}[relation]
         return Period("", f"recorded {sign.format(readings[0])}")
     return Period(text, " OR ".join(f"recorded GLOB '{reading}*'" for reading in readings))
+
+
+def days_of(holiday: re.Match[str]) -> str:
+    """SQL on `recorded`, for a match of `HOLIDAY` in any year."""
+    assert holiday.lastindex
+    return f"recorded GLOB '????-{list(_HOLIDAYS.values())[holiday.lastindex - 1]}*'"
 
 
 def start_of(period: str | date) -> str:

@@ -68,14 +68,18 @@ class WordMatches:
     def __init__(self, catalogs: Sequence[Catalog], query: Query) -> None:
         count = sum(map(len, catalogs))
         self.expression = " OR ".join(query.terms)
-        self.caption, self.name, self.track, self.anywhere = np.zeros((4, count))
+        self.caption, self.name, self.track, self.day, self.anywhere = np.zeros((5, count))
         self.has_phrases = np.ones(count, bool)
         self.known: list[bool] = []
         """For each term, whether any segment has it."""
         spans, total = defaultdict[SpanId, float](float), 0.0
         for term in query.terms:
             holders = Holders(catalogs, term)
+            on_the_day = np.zeros(count, bool)
+            if days := query.holidays.get(term):
+                holders.anywhere |= (on_the_day := each_segment(catalogs, days) > 0)
             total += (weight := np.log1p(count / (1 + holders.anywhere.sum())) ** 2)
+            self.day[on_the_day] += weight
             self.known.append(bool(holders.anywhere.any()))
             self.caption[holders.captions] += weight
             self.name[holders.names] += weight
@@ -84,7 +88,7 @@ class WordMatches:
                 spans[span] += weight
             if term in query.phrases:
                 self.has_phrases &= holders.anywhere
-        for shares in (self.caption, self.name, self.anywhere):
+        for shares in (self.caption, self.name, self.day, self.anywhere):
             shares /= total or 1
 
         self.best_spans: dict[int, SpanId] = {}

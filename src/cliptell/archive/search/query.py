@@ -1,10 +1,10 @@
 """What people type: words, dates, "quoted phrases", and what to leave out."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
-from cliptell.archive.search.dates import DATE, Period, period_of
+from cliptell.archive.search.dates import DATE, HOLIDAY, Period, days_of, period_of
 from cliptell.archive.search.words import phrase, terms
 from cliptell.errors import UsageError
 
@@ -50,6 +50,9 @@ class Query:
     """Those of the terms that were quoted, which a hit must have."""
     exclusions: tuple[Exclusion, ...] = ()
     periods: tuple[Period, ...] = ()
+    holidays: dict[str, str] = field(default_factory=dict)
+    """For each term that names one, SQL for its days. Christmas is a day, and also what a tree
+    shows on any other."""
 
     @classmethod
     def parse(cls, text: str, *, negation: bool = True) -> Self:
@@ -81,12 +84,13 @@ class Query:
 
         text = _MINUS.sub(exclude, _QUOTED.sub(quote, " ".join(text.split())))
         text = DATE.sub(date, _NOT.sub(exclude, text) if negation else text)
-        if periods and not _terms(_ANY_FOOTAGE.sub("", text)):
-            text = ""
+        holidays = {phrase(found[0]): days_of(found) for found in HOLIDAY.finditer(text)}
+        if (periods or holidays) and not _terms(HOLIDAY.sub("", _ANY_FOOTAGE.sub("", text))):
+            text = " ".join(found[0] for found in HOLIDAY.finditer(text))
         if len(exclusions) > MOST_EXCLUSIONS:
             raise UsageError(f"a query can exclude at most {MOST_EXCLUSIONS} things")
         phrases = [phrase(words) for words in quoted if _has_words(words)][:MOST_TERMS]
-        wanted = [*phrases, *_terms(text)]
+        wanted = [*phrases, *_terms(HOLIDAY.sub(" ", text)), *holidays]
         if not wanted and not exclusions and not periods and text.strip():
             wanted = [phrase(text)]  # Such as "to be".
         description = " ".join(" ".join([text, *quoted]).strip(" ,").split()) if wanted else ""
@@ -97,6 +101,7 @@ class Query:
             tuple(phrases),
             tuple(exclusions),
             tuple(periods[:MOST_TERMS]),
+            holidays,
         )
 
 

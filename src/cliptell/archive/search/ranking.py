@@ -64,14 +64,15 @@ class Ranking:
             self._look(space, allowed, eligible)
         if like is not None:
             self._compare(like, allowed)
-        self.scores += DATE_WEIGHT * self._dated
+        self.scores += DATE_WEIGHT * (self._dated + (words.day > 0).astype(float))
         self.fits &= eligible
         self.near &= allowed & ~self.fits
 
     def reason(self, segment: int) -> Reason:
         words, enough = self._words, 0.5 if self._seen[segment] else 0
         track, caption, name = words.track[segment], words.caption[segment], words.name[segment]
-        if self._dated[segment] and not self._query.description and not self._seen[segment]:
+        by_date = self._dated[segment] and not self._query.description and not self._seen[segment]
+        if by_date or words.day[segment] > max(enough, track, caption, name):
             return Reason("recorded")
         if track > enough and track >= max(caption, name):
             span = words.best_spans[segment]
