@@ -1,11 +1,11 @@
 """`cliptell export`."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections import Counter
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Context, Exit, Option
 
 from cliptell.cli.search import After, Before, Camera, Like, Weak
 from cliptell.cli.terminal import progress_bars, say, warn
@@ -15,10 +15,12 @@ from cliptell.tracks import TRACKS
 if TYPE_CHECKING:
     from cliptell.archive.export import Exported
 
-_FILTERS = "Which segments"
+_Filter = partial(Option, rich_help_panel="Which segments")
+_Share = partial(_Filter, min=0, max=1, metavar="X")
 
 
 def export(
+    context: Context,
     results: Annotated[
         list[Path],
         Argument(metavar="RESULTS", help="JSONL or CSV files that cliptell caption wrote."),
@@ -32,39 +34,21 @@ def export(
             "--format",
             "-f",
             metavar="FORMAT",
-            help="jsonl, csv or parquet for the results again; vtt, srt or chapters; clips, "
+            help="jsonl, csv or parquet for the results again; text, vtt, srt or chapters; clips, "
             "videofolder or webdataset for a folder of cut clips; otio, edl or fcpxml for an "
             "editing program; html for one page. By default, the extension of --out.",
         ),
     ] = None,
     query: Annotated[
         str | None,
-        Option(
-            "--query",
-            "-q",
-            metavar="TEXT",
-            help="Those that cliptell search finds, best first.",
-            rich_help_panel=_FILTERS,
-        ),
+        _Filter("--query", "-q", metavar="TEXT", help="Those that a search finds, best first."),
     ] = None,
     top: Annotated[
         int | None,
-        Option(
-            "--top",
-            "-n",
-            min=1,
-            metavar="N",
-            help="At most this many. With --query, 10 by default.",
-            rich_help_panel=_FILTERS,
-        ),
+        _Filter("--top", "-n", min=1, metavar="N", help="At most N. With --query, 10 by default."),
     ] = None,
     folder: Annotated[
-        str | None,
-        Option(
-            metavar="DIR",
-            help="Of videos in this folder, as the rows spell it.",
-            rich_help_panel=_FILTERS,
-        ),
+        str | None, _Filter(metavar="DIR", help="Of videos in this folder, as the rows spell it.")
     ] = None,
     like: Like = None,
     weak: Weak = False,
@@ -72,55 +56,32 @@ def export(
     before: Before = None,
     camera: Camera = None,
     min_duration: Annotated[
-        float | None,
-        Option(min=0, metavar="S", help="At least S seconds long.", rich_help_panel=_FILTERS),
+        float | None, _Filter(min=0, metavar="S", help="At least S seconds long.")
     ] = None,
     max_duration: Annotated[
-        float | None,
-        Option(min=0, metavar="S", help="At most S seconds long.", rich_help_panel=_FILTERS),
+        float | None, _Filter(min=0, metavar="S", help="At most S seconds long.")
     ] = None,
     min_confidence: Annotated[
-        float | None,
-        Option(
-            min=0,
-            max=1,
-            metavar="P",
-            help="With at least this confidence. A corrected caption counts as 1.",
-            rich_help_panel=_FILTERS,
-        ),
+        float | None, _Share(help="With at least this confidence. A corrected caption counts as 1.")
     ] = None,
     min_motion: Annotated[
         float | None,
-        Option(
-            min=0,
-            max=1,
-            metavar="X",
-            help="In which at least this share of the picture moves. 0.001 drops still ones.",
-            rich_help_panel=_FILTERS,
-        ),
+        _Share(help="In which at least this share of the picture moves. 0.001 drops still ones."),
     ] = None,
     min_sharpness: Annotated[
-        float | None,
-        Option(
-            min=0,
-            max=1,
-            metavar="X",
-            help="At least this sharp. 0.4 drops blurred ones.",
-            rich_help_panel=_FILTERS,
-        ),
+        float | None, _Share(help="At least this sharp. 0.4 drops blurred ones.")
     ] = None,
     without_text: Annotated[
-        bool, Option("--without-text", help="With no text on screen.", rich_help_panel=_FILTERS)
+        bool, _Filter("--without-text", help="With no text on screen.")
     ] = False,
     distinct: Annotated[
-        bool,
-        Option("--distinct", help="One of each set of near-duplicates.", rich_help_panel=_FILTERS),
+        bool, _Filter("--distinct", help="One of each set of near-duplicates.")
     ] = False,
     track: Annotated[
         str | None,
         Option(
             metavar="NAME",
-            help=f"Make subtitles or chapters of this track: {', '.join(TRACKS)}.",
+            help=f"Make the csv, text, subtitles or chapters of this track: {', '.join(TRACKS)}.",
         ),
     ] = None,
     prefix: Annotated[
@@ -142,33 +103,16 @@ def export(
     from cliptell.archive.export.formats import FOLDER_FORMATS, choose_format
 
     format = choose_format(out, format)
+    options = {name: value for name, value in context.params.items() if name != "results"}
     try:
-        with Archive(*results) as archive, _progress() as progress:
+        with Archive(*results) as archive, progress_bars() as bars:
             if query and archive.without_pictures:
                 say("hint: --query misses some pictures; caption --keep-embeddings adds them")
+            bars.speed_estimate_period = 600  # A long clip can take minutes.
+            task = bars.add_task("Exporting", total=None)
             exported = archive.export(
-                out,
-                format,
-                query=query,
-                top=top,
-                folder=folder,
-                like=like,
-                weak=weak,
-                after=after,
-                before=before,
-                camera=camera,
-                min_duration=min_duration,
-                max_duration=max_duration,
-                min_confidence=min_confidence,
-                min_motion=min_motion,
-                min_sharpness=min_sharpness,
-                without_text=without_text,
-                distinct=distinct,
-                track=track,
-                prefix=prefix,
-                editor=editor,
-                overwrite=overwrite,
-                progress=progress,
+                **options,
+                progress=lambda done, total: bars.update(task, completed=done, total=total),
             )
     except KeyboardInterrupt:
         outcome = "the same command carries on" if format in FOLDER_FORMATS else "run it again"
@@ -178,25 +122,19 @@ def export(
         raise Exit(1)
 
 
-@contextmanager
-def _progress() -> Iterator[Callable[[int, int], None]]:
-    with progress_bars() as bars:
-        bars.speed_estimate_period = 600  # A long clip can take minutes.
-        task = bars.add_task("Exporting", total=None)
-        yield lambda done, total: bars.update(task, completed=done, total=total)
-
-
 def _report(exported: "Exported", out: Path) -> None:
+    for dropped in exported.dropped:
+        say(f"dropped {dropped}")
     for failure in exported.failures:
         say(f"error: {failure}")
     if kept := exported.kept:
         others = f" and {len(kept) - 1:,} more" if len(kept) > 1 else ""
         warn(f"kept {kept[0]}{others}, edited or not cliptell's; --overwrite replaces such files")
     place = f"the folder {out}" if out.is_dir() else out
-    summary = f"Exported {_count(exported.segments, 'segment')} to {place}"
+    summary = f"Exported {_count(exported.written, exported.unit)} to {place}"
     if exported.reused:
         summary += f"; {exported.reused:,} already done"
-    for name, count in exported.dropped.items():
+    for name, count in Counter(each.filter for each in exported.dropped).items():
         summary += f"; --{name.replace('_', '-')} dropped {count:,}"
     if failed := {failure.path for failure in exported.failures}:
         summary += f"; {_count(len(failed), 'file')} failed"

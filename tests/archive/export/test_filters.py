@@ -59,10 +59,21 @@ def test_a_data_set_has_the_measures_and_each_filter_drops_its_own(mixed, tmp_pa
     for (name, value), fault in zip(filters.items(), ["frozen", "blurred", "copy"], strict=True):
         assert everything - set(kept(mixed, out, **{name: value})) == {fault}
     exported = mixed.export(tmp_path / "set", "videofolder", **filters)
-    assert (exported.segments, exported.dropped) == (2, dict.fromkeys(filters, 1))
-    with pytest.raises(InputError, match="no segment matches"):
+    dropped = {each.filter: each.hit.caption for each in exported.dropped}
+    assert dropped == {"min_motion": "frozen", "min_sharpness": "blurred", "distinct": "copy"}
+    assert exported.segments == 2
+    with pytest.raises(InputError, match="no segment matches: the filters dropped 5, such as"):
         mixed.export(tmp_path / "none", "clips", min_motion=1)
     assert not (tmp_path / "none").exists()
+
+
+def test_the_command_names_what_the_filters_drop(mixed, cliptell, tmp_path):
+    outcome = cliptell("export", "r.jsonl", "--min-motion", 0.001, "--distinct", "-o", "a.jsonl")
+    assert outcome.err.replace(f"{tmp_path}/disk/", "").splitlines() == [
+        "dropped frozen.mp4: its motion is 0",
+        "dropped copy.mp4: it repeats good.mp4",
+        "Exported 3 segments to a.jsonl; --min-motion dropped 1; --distinct dropped 1.",
+    ]
 
 
 def test_top_counts_what_passes_and_no_more_is_measured_than_it_takes(mixed, tmp_path):

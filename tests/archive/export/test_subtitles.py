@@ -1,3 +1,5 @@
+import csv
+
 import pytest
 import srt
 import webvtt
@@ -47,7 +49,8 @@ def test_any_track_makes_subtitles(tmp_path):
         row("a.mp4", *segments, speech=speech, tracks=tracks),
         row("b.mp4", (0, 1, "Mute.")),
     )
-    archive.export(tmp_path / "all.srt", track="speech", prefix="not for speech")
+    exported = archive.export(tmp_path / "all.srt", track="speech", prefix="not for speech")
+    assert (exported.segments, exported.written, exported.unit) == (2, 3, "cue")
     assert contents(tmp_path / "all.srt") == ["Hello.", "Across the cut.", "Bye."]
     archive.export(tmp_path / "cat.srt", track="speech", query="cat")
     assert contents(tmp_path / "cat.srt") == ["Across the cut."]
@@ -58,9 +61,55 @@ def test_any_track_makes_subtitles(tmp_path):
         archive.export(tmp_path / "none.srt", track="screen")
     with pytest.raises(UsageError, match="unknown track"):
         archive.export(tmp_path / "none.srt", track="smell")
-    with pytest.raises(UsageError, match="--track is for the formats vtt, srt, chapters"):
-        archive.export(tmp_path / "none.csv", track="speech")
+    with pytest.raises(UsageError, match="--track is for the formats csv, text, vtt, srt, chap"):
+        archive.export(tmp_path / "none.edl", track="speech")
     assert not list(tmp_path.glob("none*"))
+
+
+@pytest.fixture
+def doorbell(tmp_path):
+    """Two videos with events, of which the first has a date and speech; and one with neither."""
+    first = {
+        "recorded": [span(0, 99, "2019-07-14T12:00:00+02:00")],
+        "events": [span(3.5, 5, "A woman enters.", side="left"), span(65, 70, "=A1 leaves.")],
+    }
+    speech = [span(4, 5, "Hello,\nanyone?"), span(6, 7, "Bye.")]
+    return archive_of(
+        tmp_path,
+        row("v/a.mp4", (0, 99, "A door."), tracks=first, speech=speech),
+        row("v/b.mp4", (0, 9, "A door."), tracks={"events": [span(1, 2, "A cat enters.")]}),
+        row("v/c.mp4", (0, 9, "A wall.")),
+    )
+
+
+def test_a_track_is_one_table_for_all_videos(doorbell, tmp_path):
+    exported = doorbell.export(tmp_path / "events.csv", track="events")
+    assert (exported.written, exported.unit) == (3, "row")
+    with (tmp_path / "events.csv").open(encoding="utf-8-sig", newline="") as file:
+        assert list(csv.reader(file)) == [
+            ["file", "recorded", "start", "end", "text", "side"],
+            ["v/a.mp4", "2019-07-14T12:00:03+02:00", "3.5", "5.0", "A woman enters.", "left"],
+            ["v/a.mp4", "2019-07-14T12:01:05+02:00", "65.0", "70.0", "'=A1 leaves.", ""],
+            ["v/b.mp4", "", "1.0", "2.0", "A cat enters.", ""],
+        ]
+
+
+@pytest.mark.parametrize(
+    ("track", "text"),
+    [
+        ("speech", "Hello, anyone?\nBye.\n"),
+        ("events", "a.mp4\n0:03 A woman enters.\n1:05 =A1 leaves.\n\nb.mp4\n0:01 A cat enters.\n"),
+        (None, "a.mp4\n0:00 A door.\n\nb.mp4\n0:00 A door.\n\nc.mp4\n0:00 A wall.\n"),
+    ],
+)
+def test_a_track_or_the_captions_are_plain_text(doorbell, tmp_path, track, text):
+    doorbell.export(tmp_path / "a.txt", track=track)
+    assert (tmp_path / "a.txt").read_text() == text
+
+
+def test_the_command_counts_what_it_wrote(doorbell, cliptell):
+    outcome = cliptell("export", "r.jsonl", "--track", "speech", "--out", "a.srt")
+    assert outcome == (0, "", "No speech in 2 of the 3 videos.\nExported 2 cues to a.srt.\n")
 
 
 def test_chapters_are_titled_by_the_slides(tmp_path):
@@ -73,7 +122,7 @@ def test_chapters_are_titled_by_the_slides(tmp_path):
         span(3725.5, 3790, "a < b", title="a < b"),
     ]
     archive = archive_of(tmp_path, row("talk.mp4", (0, 3800, "A talk."), tracks={"screen": screen}))
-    archive.export(tmp_path / "out", "chapters")
+    assert archive.export(tmp_path / "out", "chapters").written == 4
     lines = (tmp_path / "out/talk.chapters.txt").read_text(encoding="utf-8").splitlines()
     assert lines == ["0:00 Welcome", "0:34 Budget", "1:02:05 a \u2039 b"]
     assert [
@@ -88,7 +137,8 @@ def test_chapters_are_titled_by_the_slides(tmp_path):
 
 def test_quick_shots_are_joined_into_chapters_that_youtube_takes(tmp_path):
     shots = [(start, start + 4, f"Shot {start}.") for start in range(0, 40, 4)]
-    archive_of(tmp_path, row("a.mp4", *shots)).export(tmp_path / "a.txt", "chapters")
+    exported = archive_of(tmp_path, row("a.mp4", *shots)).export(tmp_path / "a.txt", "chapters")
+    assert (exported.written, exported.unit) == (3, "chapter")
     assert (tmp_path / "a.txt").read_text() == "0:00 Shot 0.\n0:12 Shot 12.\n0:24 Shot 24.\n"
 
 

@@ -1,7 +1,5 @@
 import csv
 import json
-import subprocess
-import sys
 
 import pytest
 from pyarrow import parquet
@@ -18,12 +16,6 @@ from tests.clips import write_video
 def captions(path):
     with Archive(path) as archive:
         return [hit.caption for hit in archive.search(top=None)]
-
-
-def command(*arguments):
-    line = [sys.executable, "-m", "cliptell", "export", *arguments]
-    done = subprocess.run(line, capture_output=True, text=True)
-    return done.returncode, done.stderr
 
 
 @pytest.mark.parametrize("format", ["jsonl", "csv"])
@@ -136,15 +128,15 @@ def test_requests_that_cannot_be_met_write_nothing(archive, tmp_path, monkeypatc
     assert not (tmp_path / "out").exists()
 
 
-def test_the_command_reports_what_it_did(results, tmp_path):
+def test_the_command_reports_what_it_did(results, tmp_path, cliptell):
     out = tmp_path / "out"
-    arguments = results, "--format", "clips", "--out", out, "--min-confidence", "0.5"
+    arguments = "export", results, "--format", "clips", "--out", out, "--min-confidence", "0.5"
     (tmp_path / "media" / AWKWARD_NAME).unlink()
-    status, said = command(*arguments, "--query", "dog", "--folder", tmp_path / "media")
+    status, _, said = cliptell(*arguments, "--query", "dog", "--folder", tmp_path / "media")
     hint, summary = said.splitlines()
     assert (status, summary) == (0, f"Exported 2 segments to the folder {out}.")
     assert "--keep-embeddings" in hint
-    status, said = command(*arguments)
+    status, _, said = cliptell(*arguments)
     assert status == 1
     assert said.splitlines()[-2:] == [
         f"error: {tmp_path / 'media' / AWKWARD_NAME}: no such file",

@@ -1,7 +1,5 @@
 """A clip for each segment: loose, as a Hugging Face video folder, or in WebDataset shards."""
 
-from __future__ import annotations
-
 import hashlib
 import io
 import json
@@ -14,19 +12,17 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cliptell.archive.export.cutting import Cut, cut_clips
 from cliptell.archive.export.destination import Folder, open_folder
 from cliptell.archive.export.filters import columns
-from cliptell.archive.export.job import Job, by_video, digest, key_by_path
+from cliptell.archive.export.job import Job, digest, key_by_path
+from cliptell.archive.hits import Hit
 from cliptell.errors import InputError
 from cliptell.storage.atomic import replacing
 from cliptell.storage.writers import encodable, one_line, timestamp
 from cliptell.tracks import TRACKS
-
-if TYPE_CHECKING:
-    from cliptell.archive.hits import Hit
 
 SHARD_CLIPS, SHARD_SECONDS = 1000, 1800
 """A shard is closed at either. Half an hour of 720p is about 1 GB."""
@@ -99,7 +95,7 @@ def write_webdataset(job: Job) -> None:
 
 def _name_clips(job: Job, folder: Folder, packed: dict[str, str]) -> list[_Clip]:
     """A clip is known by its video's identity, or by its path where a row or a folder is older."""
-    rows_at = Counter(hits[0].path for hits in by_video(job.hits).values())
+    rows_at = Counter(hits[0].path for hits in job.groups.values())
     uses: Counter[str] = Counter()
     clips = []
     for hit in job.hits:

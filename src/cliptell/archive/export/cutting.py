@@ -7,7 +7,7 @@ import re
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC
 from fractions import Fraction
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from av.container import OutputContainer
 from av.video.frame import PictureType
 from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc, VideoReformatter
 
-from cliptell.archive.export.timecode import exact_rate
+from cliptell.archive.export.timecode import exact_rate, time_after
 from cliptell.cpu import available_cores
 from cliptell.errors import InputError
 from cliptell.storage.atomic import replacing
@@ -131,11 +131,10 @@ def _has_gap(video: Video, span: Interval) -> bool:
 
 def _date_tags(recorded: str, offset: float) -> dict[str, str]:
     """MP4's own time is in UTC. Apple's tag keeps the time zone, or the lack of one."""
-    try:
-        time = datetime.fromisoformat(recorded) + timedelta(seconds=int(offset))
-        utc = time.astimezone(UTC) if time.tzinfo else time
-    except (ValueError, OverflowError):
+    # The first and last years may not fit once they are in UTC.
+    if not (time := time_after(recorded, offset)) or not 1 < time.year < 9999:
         return {}
+    utc = time.astimezone(UTC) if time.tzinfo else time
     return {
         "creation_time": f"{utc:%Y-%m-%dT%H:%M:%S}Z",
         "com.apple.quicktime.creationdate": f"{time:%Y-%m-%dT%H:%M:%S%z}",

@@ -3,30 +3,20 @@
 What is measured is kept in the cache, so that an export resumes and thresholds are quick to try.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any
 
-from cliptell.archive.export.job import Job
-from cliptell.archive.export.measuring import (
-    Measures,
-    find_duplicates,
-    find_text,
-    is_text,
-    measure,
-)
+from cliptell.archive.export import measuring
+from cliptell.archive.export.job import Dropped, Job, place_of
+from cliptell.archive.export.measuring import Measures
+from cliptell.archive.hits import Hit
 from cliptell.errors import InputError
 from cliptell.storage.atomic import write_text
 from cliptell.storage.cache import cache_dir
 from cliptell.tracks.screen import require_ocr
-
-if TYPE_CHECKING:
-    from pathlib import Path
-
-    from cliptell.archive.hits import Hit
 
 _VERSION = 1
 
@@ -57,42 +47,48 @@ def columns(job: Job, names: Mapping[str, str]) -> dict[str, dict[str, Any]]:
 def _passing(job: Job, hits: list[Hit], keep_unread: bool) -> list[Hit]:
     """Copies go last, so that one is not dropped for an original that is dropped too."""
     options = job.options
-    job.left_out = 0
+    job.left_out, job.dropped = 0, []
 
-    def keep(name: str, verdicts: Mapping[str, bool]) -> list[Hit]:
-        job.dropped[name] = sum(not verdicts.get(hit.id, True) for hit in hits)
-        job.left_out += 0 if keep_unread else sum(hit.id not in verdicts for hit in hits)
-        return [hit for hit in hits if verdicts.get(hit.id, keep_unread)]
+    def keep(name: str, faults: Mapping[str, str]) -> list[Hit]:
+        """`faults` is empty for a hit that passes, and lacks those that cannot be read."""
+        job.dropped += [Dropped(hit, name, faults[hit.id]) for hit in hits if faults.get(hit.id)]
+        job.left_out += 0 if keep_unread else sum(hit.id not in faults for hit in hits)
+        return [hit for hit in hits if not faults.get(hit.id, not keep_unread)]
 
     for name, least in (("motion", options.min_motion), ("sharpness", options.min_sharpness)):
         if least is not None:
-            values = _measures(job, hits).items()
-            hits = keep(f"min_{name}", {id: getattr(own, name) >= least for id, own in values})
+            values = ((id, getattr(own, name)) for id, own in _measures(job, hits).items())
+            faults = {id: f"its {name} is {value:g}" * (value < least) for id, value in values}
+            hits = keep(f"min_{name}", faults)
     if options.without_text:
-        hits = keep("without_text", {id: not has for id, has in _texts(job, hits, True).items()})
+        texts = _texts(job, hits, look=True)
+        hits = keep(
+            "without_text", {id: "it has text on screen" * has for id, has in texts.items()}
+        )
     if options.distinct:
-        originals = _originals(measures := _measures(job, hits))
-        hits = keep("distinct", {id: id not in originals for id in measures})
+        measures, places = _measures(job, hits), {hit.id: place_of(hit) for hit in hits}
+        copies = {id: f"it repeats {places[its]}" for id, its in _originals(measures).items()}
+        hits = keep("distinct", {id: copies.get(id, "") for id in measures})
     return hits
 
 
 def _measures(job: Job, hits: list[Hit]) -> dict[str, Measures]:
-    return {id: Measures(*values) for id, values in _cached(job, measure, hits).items()}
+    return {id: Measures(*own) for id, own in _cached(job, measuring.measure, hits).items()}
 
 
 def _originals(measures: Mapping[str, Measures]) -> dict[str, str]:
-    ids = list(measures)
-    return {ids[copy]: ids[its] for copy, its in find_duplicates([*measures.values()]).items()}
+    ids, copies = list(measures), measuring.find_duplicates([*measures.values()])
+    return {ids[copy]: ids[its] for copy, its in copies.items()}
 
 
 def _texts(job: Job, hits: list[Hit], look: bool) -> dict[str, bool]:
     """By the `screen` track, or else by reading frames, which is slow, and done only to `look`."""
     tracks = {hit.id: job.tracks(hit) for hit in hits}
-    known = {id: is_text(own["screen"]) for id, own in tracks.items() if "screen" in own}
+    known = {id: measuring.is_text(own["screen"]) for id, own in tracks.items() if "screen" in own}
     unknown = [hit for hit in hits if hit.id not in known]
     if look and unknown:
         require_ocr()
-    return known | _cached(job, find_text, unknown, look)
+    return known | _cached(job, measuring.find_text, unknown, look)
 
 
 def _cached(

@@ -1,19 +1,15 @@
 """The table of formats, and the choice of what goes into one."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cliptell.archive.export.job import Exported, Job, Options, Source
+from cliptell.archive.hits import Hit
 from cliptell.errors import InputError, UsageError, require_extra
-
-if TYPE_CHECKING:
-    from cliptell.archive.hits import Hit
 
 
 @dataclass(frozen=True)
@@ -31,8 +27,9 @@ class Format:
 
 FORMATS = {
     "jsonl": Format("JSONL", "tables:write_rows", ".jsonl"),
-    "csv": Format("CSV", "tables:write_rows", ".csv"),
+    "csv": Format("CSV", "tables:write_rows", ".csv", options=("track",)),
     "parquet": Format("Parquet", "tables:write_parquet", ".parquet"),
+    "text": Format("Plain text", "subtitles:write_text", ".txt", options=("track",)),
     "vtt": Format("WebVTT subtitles", "subtitles:write_subtitles", ".vtt", True, ("track",)),
     "srt": Format("SRT subtitles", "subtitles:write_subtitles", ".srt", True, ("track",)),
     "chapters": Format("Chapters", "subtitles:write_chapters", ".txt", True, ("track",)),
@@ -57,28 +54,20 @@ def export(
     query: str | None = None,
     top: int | None = None,
     hits: Iterable[Hit] | None = None,
-    track: str | None = None,
-    prefix: str | None = None,
-    editor: str | None = None,
-    min_motion: float | None = None,
-    min_sharpness: float | None = None,
-    without_text: bool = False,
-    distinct: bool = False,
-    overwrite: bool = False,
     progress: Callable[[int, int], None] | None = None,
-    **filters: Any,
+    **keywords: Any,
 ) -> Exported:
-    """Write the segments that pass the `filters` of a search, or else `hits` in order, to `out`.
+    """Write the segments that a search finds, or else `hits` in order, to `out`.
 
+    `keywords` are the fields of `Options`, and the filters of a search.
     `progress` is told how many segments of a pass are done and how many it has, and may raise.
     A video that cannot be read is listed in the result's `failures`, and the rest goes on.
     """
     out = Path(out)
     format = choose_format(out, format)
-    measured = min_motion, min_sharpness, without_text, distinct
-    options = Options(track or None, prefix or "", editor or None, *measured, overwrite)
+    filters = {name: it for name, it in keywords.items() if it is not None and it is not False}
+    options = Options(**{f.name: filters.pop(f.name) for f in fields(Options) if f.name in filters})
     _check(options, format)
-    filters = {name: it for name, it in filters.items() if it is not None and it is not False}
     filtered = bool(filters) or query is not None or top is not None
     if hits is not None and filtered:
         raise UsageError("export takes either hits or a search's filters, not both")
@@ -87,22 +76,20 @@ def export(
     if top is None and (query or "like" in filters):
         top = DEFAULT_TOP
 
+    writer = FORMATS[format].writer
+    if format == "csv" and options.track:
+        writer = "subtitles:write_table"
     job = Job(archive, out, format, options, progress)
     narrowed = filtered or hits is not None or options.measures
-    if narrowed or not FORMATS[format].writer.startswith("tables"):
+    if narrowed or not writer.startswith("tables"):
         if hits is None:
             hits = archive.search(query or "", None if options.measures else top, **filters)
         job.selection = _select(job, hits, top)
         if not job.selection:
-            cause = "no segment matches" if narrowed else "holds no captions to export"
-            if query or "like" in filters:
-                cause = "nothing fits the query, so no segment matches"
-            nothing = InputError(archive.paths[0], f"{cause}; nothing was written")
-            failures = () if any(job.dropped.values()) else job.failures.values()
-            raise next(iter(failures), nothing)
+            raise _nothing(job, narrowed, bool(query) or "like" in filters)
     unread = job.left_out
     job.begin(len(job.selection or ()))
-    resolve_name(f"{__package__}.{FORMATS[format].writer}")(job)
+    resolve_name(f"{__package__}.{writer}")(job)
     return job.finish(job.total + unread)
 
 
@@ -116,14 +103,25 @@ def _select(job: Job, found: Iterable[Hit], top: int | None) -> list[Hit]:
     return [replace(hit, caption=job.options.caption(hit.caption)) for hit in hits]
 
 
+def _nothing(job: Job, narrowed: bool, searched: bool) -> InputError:
+    cause = "no segment matches" if narrowed else "holds no captions to export"
+    if job.dropped:
+        cause += f": the filters dropped {len(job.dropped):,}, such as {job.dropped[0]}"
+    elif job.failures:
+        return next(iter(job.failures.values()))
+    elif searched:
+        cause = "nothing fits the query, so no segment matches"
+    return InputError(job.archive.paths[0], f"{cause}; nothing was written")
+
+
 def choose_format(out: Path, format: str | None) -> str:
     """`format`, or the one that the extension of `out` names, provided that it can be written."""
     if str(out) == "-":
         raise UsageError("an export cannot go to standard output; give --out a file or a folder")
     choices = ", ".join(FORMATS)
     if format is None:
-        format = out.suffix.lower().removeprefix(".")
-        if format not in FORMATS:
+        format = next((name for name, f in FORMATS.items() if f.suffix == out.suffix.lower()), "")
+        if not format:
             raise UsageError(f"{out}: its extension names no format; give --format: {choices}")
     elif format not in FORMATS:
         raise UsageError(f"unknown format {format!r}; choose from {choices}")
@@ -137,5 +135,5 @@ def _check(options: Options, format: str) -> None:
         if getattr(options, name) and name not in FORMATS[format].options:
             takers = ", ".join(each for each in FORMATS if name in FORMATS[each].options)
             raise UsageError(f"--{name} is for the formats {takers}, not {format}")
-    if options.editor not in (None, *EDITORS):
+    if options.editor and options.editor not in EDITORS:
         raise UsageError(f"unknown editor {options.editor!r}; choose from {', '.join(EDITORS)}")

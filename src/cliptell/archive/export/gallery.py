@@ -1,7 +1,5 @@
 """One HTML file of thumbnails and captions, which needs no server and loads nothing else."""
 
-from __future__ import annotations
-
 import base64
 import hashlib
 import io
@@ -9,20 +7,17 @@ from collections.abc import Iterator, Sequence
 from html import escape
 from importlib.resources import files
 from string import Template
-from typing import TYPE_CHECKING
 
 from PIL import Image
 
 from cliptell.archive.export.destination import already_there, is_in_the_way, new_file
 from cliptell.archive.export.job import Job
+from cliptell.archive.hits import Hit
 from cliptell.errors import UsageError
 from cliptell.storage.writers import encodable, one_line, timestamp
 from cliptell.tracks import TRACKS
 from cliptell.video.clip import Interval, Sampling
 from cliptell.video.reader import Video
-
-if TYPE_CHECKING:
-    from cliptell.archive.hits import Hit
 
 MAX_SEGMENTS = 10_000
 """About 130 MB of page."""

@@ -1,7 +1,5 @@
 """What every writer is given, and what it reports."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -9,17 +7,16 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from cliptell.archive.export.privacy import shared_names
+from cliptell.archive.hits import Hit
 from cliptell.errors import InputError
 from cliptell.results import SPEECH, spans_by_segment
+from cliptell.rows.row import Row
+from cliptell.storage.writers import timestamp
 from cliptell.video.pool import Decoders
 from cliptell.video.workers import Task
-
-if TYPE_CHECKING:
-    from cliptell.archive.hits import Hit
-    from cliptell.rows.row import Row
 
 
 class Video(Protocol):
@@ -51,7 +48,7 @@ class Options:
     """Those of `cliptell export` that are not a search's."""
 
     track: str | None = None
-    prefix: str = ""
+    prefix: str | None = None
     editor: str | None = None
     min_motion: float | None = None
     min_sharpness: float | None = None
@@ -69,23 +66,38 @@ class Options:
         return f"{self.prefix.rstrip()} {text}".lstrip() if self.prefix and text else text
 
 
+class Dropped(NamedTuple):
+    """A segment that a measured filter left out."""
+
+    hit: Hit
+    filter: str
+    """Its keyword, such as "min_motion"."""
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{place_of(self.hit)}: {self.reason}"
+
+
 @dataclass(frozen=True)
 class Exported:
     """How an export went."""
 
     format: str
     segments: int
-    """How many the export holds."""
+    """How many the export holds, or was made from."""
+    written: int
+    """How many of `unit` it holds."""
+    unit: str
+    """One of "segment", "cue", "chapter", "line" and "row"."""
     reused: int
-    """How many of those an earlier run had already cut."""
+    """How many segments an earlier run had already cut."""
     kept: tuple[Path, ...]
     """Files of the user's that were in the way, and were left as they are."""
     failures: tuple[InputError, ...]
     """One for each video that could not be read, and each segment that is damaged."""
     left_out: int
     """How many segments those cost. None in a sequence or a page, where they keep their places."""
-    dropped: dict[str, int]
-    """How many segments each measured filter dropped, by its name."""
+    dropped: tuple[Dropped, ...]
 
 
 @dataclass
@@ -99,11 +111,13 @@ class Job:
     """None for the whole archive, the rows of failed files included."""
     total: int = 0
     done: int = 0
+    written: tuple[int, str] | None = None
+    """A count and its unit, where the export holds something other than segments."""
     reused: int = 0
     left_out: int = 0
     kept: list[Path] = field(default_factory=list)
     failures: dict[str, InputError] = field(default_factory=dict)
-    dropped: dict[str, int] = field(default_factory=dict)
+    dropped: list[Dropped] = field(default_factory=list)
     measured: dict[str, dict[str, Any]] = field(default_factory=dict)
     _videos: dict[str, Video] = field(default_factory=dict)
     _tracks: dict[str, dict[tuple[float, float], dict[str, str]]] = field(default_factory=dict)
@@ -112,6 +126,10 @@ class Job:
     def hits(self) -> list[Hit]:
         assert self.selection is not None, "only tables are written without a selection"
         return self.selection
+
+    @cached_property
+    def groups(self) -> dict[str, list[Hit]]:
+        return by_video(self.hits)
 
     @cached_property
     def names(self) -> dict[Path, PurePosixPath]:
@@ -191,14 +209,16 @@ class Job:
     def finish(self, segments: int) -> Exported:
         """`segments` were chosen, those that are left out included."""
         self.advance(self.total - self.done)
+        segments -= self.left_out
         return Exported(
             self.format,
-            segments - self.left_out,
+            segments,
+            *(self.written or (segments, "segment")),
             self.reused,
             tuple(self.kept),
             tuple(self.failures.values()),
             self.left_out,
-            self.dropped,
+            tuple(self.dropped),
         )
 
 
@@ -207,6 +227,10 @@ def by_video(hits: Iterable[Hit]) -> dict[str, list[Hit]]:
     for hit in hits:
         groups.setdefault(hit.video, []).append(hit)
     return groups
+
+
+def place_of(hit: Hit) -> str:
+    return f"{hit.file} at {timestamp(hit.start)}" if hit.start else hit.file
 
 
 def key_by_path(hit: Hit) -> str:

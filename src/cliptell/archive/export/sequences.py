@@ -10,18 +10,16 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from cliptell.archive.export.destination import new_file
 from cliptell.archive.export.job import Job
 from cliptell.archive.export.timecode import Clock, Original, read_original
+from cliptell.archive.hits import Hit
 from cliptell.errors import UsageError
 from cliptell.storage.writers import encodable, one_line
-
-if TYPE_CHECKING:
-    from cliptell.archive.hits import Hit
 
 _log = logging.getLogger(__name__)
 _T = TypeVar("_T")

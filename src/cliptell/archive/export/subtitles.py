@@ -1,22 +1,17 @@
-"""A file for each video: its captions or any track as subtitles, or its chapters."""
-
-from __future__ import annotations
+"""A video's captions, or any of its tracks: as subtitles, chapters, plain text or a table."""
 
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 from cliptell.archive.export.destination import new_file, open_folder
-from cliptell.archive.export.job import Job, by_video
+from cliptell.archive.export.job import Job
+from cliptell.archive.export.timecode import time_after
+from cliptell.archive.hits import Hit
 from cliptell.errors import InputError, UsageError
-from cliptell.results import Span, segments_of
-from cliptell.storage.writers import cues, encodable, one_line
+from cliptell.results import SPEECH, Span, segments_of
+from cliptell.storage.writers import as_cell, csv_line, cues, encodable, one_line
 from cliptell.tracks import TRACKS
-
-if TYPE_CHECKING:
-    from cliptell.archive.hits import Hit
 
 _log = logging.getLogger(__name__)
 
@@ -27,29 +22,58 @@ Spans = list[Span]
 
 
 def write_subtitles(job: Job) -> None:
-    videos = _spans(job, job.options.track)
+    videos = _spans(job, "cue")
     _write(job, videos, {f".{job.format}": lambda spans: cues(spans, job.format)})
+
+
+def write_text(job: Job) -> None:
+    """A line for each span, after its time. A transcript is for reading, and has only the words."""
+
+    def line(span: Span) -> str:
+        time = "" if job.options.track == SPEECH else f"{_clock(span.start)} "
+        return f"{time}{one_line(span.text)}\n"
+
+    videos = _spans(job, "line")
+    texts = [encodable("".join(map(line, spans))) for spans in videos.values()]
+    if len(videos) > 1:
+        names = (encodable(one_line(str(job.names[job.groups[video][0].path]))) for video in videos)
+        texts = [f"{name}\n{text}" for name, text in zip(names, texts, strict=True)]
+    with new_file(job) as out:
+        out.write_text("\n".join(texts), encoding="utf-8", newline="")
+
+
+def write_table(job: Job) -> None:
+    """A CSV row for each span of a track, with its own values and when it was recorded."""
+    rows = []
+    for video, spans in _spans(job, "row").items():
+        hit = job.groups[video][0]
+        for span in spans:
+            time = time_after(hit.recorded, span.start)
+            rows.append({"file": hit.file, "recorded": time and time.isoformat()} | span.to_row())
+    columns = list({column: None for row in rows for column in row})
+    lines = [columns, *([row.get(column) for column in columns] for row in rows)]
+    with new_file(job) as out:
+        text = "".join(f"{csv_line(map(as_cell, cells))}\n" for cells in lines)
+        out.write_text(text, encoding="utf-8-sig", newline="")  # Excel needs the mark.
 
 
 def write_chapters(job: Job) -> None:
     """Titled by the chosen track, or else by a video's slides, or else by its captions."""
-    videos = _spans(job, job.options.track)
-    for video, hits in by_video(job.hits).items():
-        if job.options.track in (None, "screen"):
-            slides = [
-                Span(span.start, span.end, str(span.values["title"]))
-                for span in _during(job, hits, "screen")
-                if span.values.get("title")
-            ]
-            if slides:
-                videos[video] = slides
-        if video in videos:
-            videos[video] = _chapters(videos[video], hits[0].duration or 0)
-    infix = "" if job.out.suffix.lower() in (".txt", ".vtt") else ".chapters"
+    videos = _spans(job, "chapter")
+    for video, spans in videos.items():
+        hits = job.groups[video]
+        screen = _during(job, hits, "screen") if job.options.track in (None, "", "screen") else []
+        titled = (span for span in screen if span.values.get("title"))
+        slides = [Span(span.start, span.end, str(span.values["title"])) for span in titled]
+        videos[video] = _chapters(slides or spans, hits[0].duration or 0)
+    suffix = job.out.suffix.lower()
+    written = map(_for_youtube, videos.values()) if suffix == ".txt" else videos.values()
+    job.written = sum(map(len, written)), "chapter"
+    infix = "" if suffix in (".txt", ".vtt") else ".chapters"
     writers = {f"{infix}.txt": _youtube_lines, f"{infix}.vtt": lambda spans: cues(spans, "vtt")}
     _write(job, videos, writers)
-    unfit = sum(not _suits_youtube(_long_enough(spans)) for spans in videos.values())
-    if unfit and job.out.suffix.lower() != ".vtt":
+    unfit = sum(len(_long_enough(spans)) < _FEWEST_CHAPTERS for spans in videos.values())
+    if unfit and suffix != ".vtt":
         _log.warning(
             "YouTube needs %d chapters of %d s or more, and will ignore those of %s",
             _FEWEST_CHAPTERS,
@@ -58,11 +82,11 @@ def write_chapters(job: Job) -> None:
         )
 
 
-def _spans(job: Job, track: str | None) -> dict[str, Spans]:
-    """For each video that has any, the chosen segments, or what a track holds during them."""
-    groups = by_video(job.hits)
+def _spans(job: Job, unit: str) -> dict[str, Spans]:
+    """For each video that has any, the chosen segments, or what the track holds during them."""
+    track = job.options.track
     videos = {}
-    for video, hits in groups.items():
+    for video, hits in job.groups.items():
         spans = (
             _during(job, hits, track) if track else [Span(h.start, h.end, h.caption) for h in hits]
         )
@@ -76,6 +100,9 @@ def _spans(job: Job, track: str | None) -> dict[str, Spans]:
         flag = TRACKS[track].flag
         cure = f"; cliptell caption --{flag} adds it" if flag else ""
         raise InputError(job.archive.paths[0], f"has no {track} track for these segments{cure}")
+    if lacking := len(job.groups) - len(videos):
+        _log.info("No %s in %d of the %d videos.", track, lacking, len(job.groups))
+    job.written = sum(map(len, videos.values())), unit
     return videos
 
 
@@ -88,7 +115,7 @@ def _during(job: Job, hits: list[Hit], track: str) -> Spans:
     return [
         span
         for span in row.tracks.get(track, ())
-        if span.text.strip() and any(wanted[n] for n in segments_of(track, span, row.captions))
+        if one_line(span.text) and any(wanted[n] for n in segments_of(track, span, row.captions))
     ]
 
 
@@ -121,21 +148,21 @@ def _is_long(chapter: Span) -> bool:
     return int(chapter.end) - int(chapter.start) >= _SHORTEST_CHAPTER
 
 
-def _suits_youtube(chapters: Spans) -> bool:
-    return len(chapters) >= _FEWEST_CHAPTERS
+def _for_youtube(chapters: Spans) -> Spans:
+    return long if len(long := _long_enough(chapters)) >= _FEWEST_CHAPTERS else chapters
 
 
 def _youtube_lines(chapters: Spans) -> str:
-    if _suits_youtube(long := _long_enough(chapters)):
-        chapters = long
-    lines = []
-    for chapter in chapters:
-        minutes, seconds = divmod(int(chapter.start), 60)
-        time = f"{minutes // 60}:{minutes % 60:02}" if minutes >= 60 else minutes
-        # A description may hold no angle brackets.
-        title = chapter.text.translate(str.maketrans("<>", "\u2039\u203a"))
-        lines.append(f"{time}:{seconds:02} {encodable(title)}\n")
-    return "".join(lines)
+    lines = "".join(f"{_clock(each.start)} {each.text}\n" for each in _for_youtube(chapters))
+    # A description may hold no angle brackets.
+    return encodable(lines.translate(str.maketrans("<>", "\u2039\u203a")))
+
+
+def _clock(time: float) -> str:
+    """Such as 2:05, or 1:02:05."""
+    minutes, seconds = divmod(int(time), 60)
+    head = f"{minutes // 60}:{minutes % 60:02}" if minutes >= 60 else minutes
+    return f"{head}:{seconds:02}"
 
 
 def _write(
@@ -151,19 +178,19 @@ def _write(
         with new_file(job) as out:
             out.write_text(writer(*videos.values()), encoding="utf-8", newline="")
         return
-    groups = by_video(job.hits)
     with open_folder(job) as folder:
-        for video, name in _stems(job, {video: groups[video][0].path for video in videos}).items():
+        for video, name in _stems(job, videos).items():
             for suffix, writer in writers.items():
                 folder.offer_text(name + suffix, writer(videos[video]))
-            job.advance(len(groups[video]))
+            job.advance(len(job.groups[video]))
 
 
-def _stems(job: Job, paths: Mapping[str, Path]) -> dict[str, str]:
+def _stems(job: Job, videos: Iterable[str]) -> dict[str, str]:
     """A video's name, with its extension where another has its stem.
 
     Where videos have had one path, the name is for the one that is there. The others get a code.
     """
+    paths = {video: job.groups[video][0].path for video in videos}
     uses = Counter(paths.values())
     stems = Counter(job.names[path].with_suffix("") for path in uses)
     names = {}

@@ -5,6 +5,7 @@ import re
 import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from fractions import Fraction
 
 import av
@@ -95,6 +96,14 @@ class Original:
         """For a photo, or a file that cannot be read."""
         exact = exact_rate(rate)
         return cls(exact, Clock(smpte_rate(exact)))
+
+
+def time_after(recorded: str | None, seconds: float) -> datetime | None:
+    """When the moment so far into a video was shot, given the video's time in ISO 8601."""
+    try:
+        return datetime.fromisoformat(recorded or "") + timedelta(seconds=int(seconds))
+    except (ValueError, OverflowError):
+        return None
 
 
 def exact_rate(rate: Fraction | float | None) -> Fraction:
