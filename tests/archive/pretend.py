@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import math
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -105,7 +106,7 @@ def signature(path, stat, counts):
     if not stat:
         return ""
     shots = shots_of(path)
-    count = counts[0] // 10 if counts else len(shots)
+    count = math.ceil(counts[0] / 10) if counts else len(shots)
     return f"{10 * count}-0-{'.'.join(shots[:count])}-{'.'.join(shots)}"
 
 

@@ -1,5 +1,6 @@
 """Real files that are the same video though their bytes differ, and the reverse."""
 
+import os
 import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,10 +11,10 @@ import pytest
 from PIL import Image
 
 from cliptell.archive.archive import Archive
-from cliptell.archive.identity import fingerprint_of
+from cliptell.archive.identity import fingerprint_of, signature_of
 from cliptell.archive.index import Index, index_path
 from cliptell.results import Result
-from tests.archive.pretend import Model, caption, captions, edit, load
+from tests.archive.pretend import Model, caption, captions, edit, load, save
 
 with_and_without_index = pytest.mark.parametrize("index", [True, False])
 
@@ -56,22 +57,66 @@ def retag(path):
 
 
 @with_and_without_index
-@pytest.mark.parametrize("folder", ["w", "moved"])
-def test_a_retagged_video_keeps_its_row(out, index, folder):
+@pytest.mark.parametrize("name", ["w/a.mp4", "w/moved/a.mp4", "w/Our holiday.mp4"])
+def test_a_retagged_video_keeps_its_row(out, index, name):
     write("w/a.mp4", range(20))
     run(out, keep_embeddings=True)
     edit(out, 0, caption="Mine")
     retag("w/a.mp4")
     assert next(Archive(out).videos()).media()
     run(out, "v/a.mp4", prune=True)
-    Path("w").rename(folder)
-    assert run(out, folder, index=index) == []
-    assert captions(out)[0] == (f"{folder}/a.mp4", "Mine") and len(load(out)) == 2
-    assert load(out)[0]["fingerprint"] == (fingerprint := fingerprint_of(f"{folder}/a.mp4"))
+    os.renames("w/a.mp4", name)
+    assert run(out, index=index) == []
+    assert captions(out)[0] == (name, "Mine") and len(load(out)) == 2
+    assert load(out)[0]["fingerprint"] == (fingerprint := fingerprint_of(name))
     assert (fingerprint in Index(index_path(out)).embedded()) == index
 
-    write(f"{folder}/a.mp4", range(1, 21))  # A second card.
-    assert run(out, folder) == [f"{folder}/a.mp4"] and len(load(out)) == 3
+    write(name, range(1, 21))  # A second card.
+    assert run(out) == [name] and len(load(out)) == 3
+
+
+def test_a_removed_video_stays_away_when_it_is_retagged(out):
+    write("w/a.mp4", range(20))
+    run(out)
+    archive = Archive(out)
+    archive.remove(archive.search()[0].video)
+    retag("w/a.mp4")
+    assert run(out) == []
+
+
+@pytest.fixture
+def unsigned(out):
+    """Captions videos of 2.3 s, and leaves their rows as 0.2.0 wrote them, the first corrected."""
+
+    def make(*names):
+        for number, name in enumerate(names):
+            write(name, range(number, number + 23), size=256)
+        model = Counting()
+        model.result = lambda file: replace(Counting().result(file), duration=2.3)
+        caption(out, "w", model=model, keep_embeddings=True)
+        save(out, [{k: v for k, v in row.items() if k != "cliptell"} for row in load(out)])
+        edit(out, 0, caption="Mine")
+
+    return make
+
+
+def test_a_row_from_before_signatures_follows_its_retagged_video_and_gains_one(out, unsigned):
+    unsigned("w/a.mp4")
+    retag("w/a.mp4")
+    assert run(out, keep_embeddings=True) == []
+    (video,) = Archive(out).videos()
+    assert (video.result.caption, video.row.signature) == ("Mine", signature_of("w/a.mp4"))
+    assert video.media() and video.row.fingerprint in Index(index_path(out)).embedded()
+
+
+@pytest.mark.parametrize("other", ["in length", "in size", "among clips that are all alike"])
+def test_such_a_row_is_not_given_to_another_video(out, unsigned, other):
+    unsigned("w/a.mp4", *["w/b.mp4"] * other.startswith("among"))
+    size = Path("w/a.mp4").stat().st_size + (9000 if other == "in size" else 100)
+    write("w/a.mp4", range(50, 72 if other == "in length" else 73))
+    os.truncate("w/a.mp4", size)
+    assert run(out) == ["w/a.mp4"]
+    assert [text == "Mine" for file, text in captions(out) if file == "w/a.mp4"] == [True, False]
 
 
 def test_a_retagged_photo_keeps_its_row(out):

@@ -88,11 +88,13 @@ def test_a_correction_of_either_wording_is_found(three):
     edited = row | {"file": "b.mp4", "segments": [segment | {"text": "A llama."}]}
     save("r.jsonl", [row | {"caption": "A zebra."}, edited])
     archive = Archive("r.jsonl")
-    found = [(h.file, h.caption) for word in ("zebra", "llama") for h in archive.search(word)]
-    assert [(file, "zebra" in text, "llama" in text) for file, text in found] == [
-        ("a.mp4", True, False),
-        ("b.mp4", False, True),
-    ]
+    for words in ("zebra", "llama"), ("zebras", "llámas"):
+        found = [(hit.file, hit.caption) for word in words for hit in archive.search(word)]
+        assert found == [("a.mp4", "A zebra."), ("b.mp4", "A llama.")]
+    (hit,) = archive.search("llama")
+    archive.correct(hit.id, "A white llama.", was={"caption": hit.caption})
+    assert [hit.caption for hit in archive.search()] == ["A zebra.", "A white llama."]
+    assert [hit.file for hit in archive.search("man")] == ["a.mp4"]
 
 
 def test_unmarked_captions_are_replaced_once_their_model_has_written_them_again(out):

@@ -183,7 +183,8 @@ class Archive:
                 asked = {"start": start, "end": end, "caption": caption}
                 new = now | {name: value for name, value in asked.items() if value is not None}
                 for name, seen in (was or {}).items():
-                    if now[name] not in (seen, asked[name]):
+                    # A search may have shown either of two wordings.
+                    if now[name] not in (seen, asked[name]) and seen != (old.other or None):
                         raise Conflict(f"its {name} has been changed meanwhile, to {now[name]!r}")
                 saved.update(new, version=file.version)
                 span = saved["start"], saved["end"]

@@ -8,7 +8,7 @@ where the fingerprint leaves a doubt.
 import hashlib
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from typing import Literal, NamedTuple
@@ -99,6 +99,17 @@ def signature_of(path: str) -> str:
     return _signature(path, stat_of(path), None)
 
 
+def opening(signature: str) -> str:
+    """The digits of its first picture."""
+    return "".join(signature.split("-")[2:3])[:4]
+
+
+def signature_among(path: str, openings: Container[str]) -> str:
+    """The file's signature, but only if it has one of these openings, which is quick to see."""
+    alike = openings and opening(_signature(path, stat_of(path), (1, 0))) in openings
+    return signature_of(path) if alike else ""
+
+
 def unfinished(signature: str) -> str:
     """The signature of a file that is still being written, and so has no WHOLE."""
     return signature[: signature.rfind("-") + 1]
@@ -108,7 +119,8 @@ def change_of(row: Row, seen: Location | None, path: str) -> Change | None:
     """How the file, whose fingerprint is not the row's, is the row's video all the same."""
     if not (now := stat_of(path)):
         return None
-    if row.signature and row.signature == signature_of(path):
+    signature = row.signature and signature_among(path, {opening(row.signature)})
+    if signature and signature == row.signature:
         return "retagged"
     before = sampled(row.fingerprint or (seen.fingerprint if seen else ""))
     if seen and 0 < seen.stat.size < now.size and fingerprint_of(path, seen.stat.size) == before:
@@ -116,9 +128,8 @@ def change_of(row: Row, seen: Location | None, path: str) -> Change | None:
     with suppress(ValueError):
         pictures, sounds, start, whole = row.signature.split("-")
         counts = int(pictures), int(sounds)
-        more, _, later, _ = signature_of(path).split("-")
-        longer = later[:4] == start[:4] and (not whole or int(more) > counts[0])
-        if longer and counts[0] >= _FEWEST_PACKETS:
+        longer = not whole or int(signature.partition("-")[0]) > counts[0]
+        if signature and longer and counts[0] >= _FEWEST_PACKETS:
             return "grown" if start in _signature(path, now, counts).split("-") else None
     return None
 
@@ -136,6 +147,18 @@ def holds(path: str, row: Row, seen: Location | None) -> bool:
     rewritten = seen and seen.stat.modified != now.modified and now.size > FULLY_SAMPLED
     doubtful = (rewritten or expected != sampled(expected)) and row.signature
     return not doubtful or row.signature == signature_of(path)
+
+
+def stated_duration(path: str) -> float:
+    """Of the picture, by the file's header; 0 if that does not say."""
+    from cliptell.video.opening import MediaFile, open_stream
+
+    with suppress(InputError), MediaFile(path) as file:
+        container, stream = open_stream(file)
+        with container:
+            known = stream.duration and stream.time_base and stream.duration * stream.time_base
+            return float(known or (container.duration or 0) / 1e6)
+    return 0
 
 
 def relative(path: str, folder: str) -> str:
@@ -218,6 +241,8 @@ def _signature(path: str, stat: FileStat | None, counts: tuple[int, int] | None)
                     pictures.add(data[max(data.rfind(b"\xff\xdb"), 0) :] if is_jpeg else data)
                     if packet.pts is not None:
                         times.append(packet.pts)
+                    if (pictures.count, sounds.count) == counts:
+                        break
                 seconds = (max(times) - min(times)) * (video.time_base or 0) if times else 0
                 pictures.whole.update(b"%d" % round(10 * seconds))
     except (InputError, OSError, IndexError):

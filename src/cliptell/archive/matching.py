@@ -3,8 +3,9 @@
 import logging
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from cliptell.archive.identity import (
@@ -16,14 +17,16 @@ from cliptell.archive.identity import (
     fingerprint_of,
     joined,
     locate,
+    opening,
     relative,
     sampled,
+    signature_among,
     signature_of,
     stat_of,
+    stated_duration,
     twin_fingerprint,
     unfinished,
 )
-from cliptell.errors import InputError
 from cliptell.rows.row import Key, Row
 from cliptell.storage.writers import encodable
 
@@ -32,6 +35,8 @@ _log = logging.getLogger(__name__)
 _DEEPEST = 5
 """Of several copies that have moved, each keeps the row whose path ends most like its own, by up
 to this many parts."""
+_SMALLEST_TELLING_SIZE = 2**16
+"""Bytes. Smaller files differ by no more than a tag, whatever they show."""
 
 
 @dataclass(slots=True)
@@ -156,7 +161,8 @@ class Matcher:
         match.rows = [row for row in there if self._is_of(row, match, there)]
         if match.fingerprint and not any(row.model for row in match.captioned):
             for row in (row for row in reversed(there) if row.captions and row not in match.rows):
-                if change := change_of(row, self._seen.get(row), path):
+                change = change_of(row, self._seen.get(row), path)
+                if change := change or ("retagged" if self._seems_retagged(row, match) else None):
                     same = [
                         other for other in there if self._contents[other] == self._contents[row]
                     ]
@@ -220,7 +226,34 @@ class Matcher:
             return False
         if seen := self._seen.get(row):
             return seen.stat.size == match.stat.size
-        return match.stat.modified <= self._written or _may_last(match.path, row.duration)
+        if match.stat.modified <= self._written or not (duration := row.duration):
+            return True
+        stated = stated_duration(match.path)  # The last clue, for a row that came with no other.
+        return not stated or abs(stated - duration) <= max(0.5, 0.02 * duration)
+
+    def _seems_retagged(self, row: Row, match: Match) -> bool:
+        """For a row from before signatures: as long to the frame, and a tag's worth of bytes apart.
+
+        That shows nothing where other videos are so alike, as a dash camera's are.
+        """
+        seen, duration = self._seen.get(row), row.duration
+        if row.signature or not (seen and duration and match.stat):
+            return False
+        size = seen.stat.size
+        return (
+            size >= _SMALLEST_TELLING_SIZE
+            and 0 < abs(match.stat.size - size) <= 512 + size / 1000
+            and sum(abs(other - size) < size / 10 for other in self._sizes[duration]) == 1
+            and abs(stated_duration(match.path) - duration) < 0.015
+        )
+
+    @cached_property
+    def _sizes(self) -> dict[float | None, list[int]]:
+        """Of the videos of each duration. Copies count once."""
+        sizes = defaultdict(list)
+        for row in {self._contents[row] or row.key: row for row in self._seen}.values():
+            sizes[row.duration].append(self._seen[row].stat.size)
+        return sizes
 
     def _follow_moves(self, unmatched: Sequence[Match]) -> None:
         """Give each file the rows of a video like it that has left its place."""
@@ -228,59 +261,43 @@ class Matcher:
         for row, path in self._paths.items():
             if row not in self._claimed:
                 videos[path, self._contents[row]].append(row)
+        by_content = [(content, rows) for (_, content), rows in videos.items() if content]
+        self._pair(unmatched, lambda match: match.fingerprint, by_content)
 
-        def clues(path: str, content: str, stat: FileStat | None) -> list[object]:
-            old = [stat[:2], (stat.size, _name(path))] if stat else []  # All that 0.1 knew.
-            return [content, *old] if content else [*old]
+        # All that 0.1 knew of a video was its size, time and name.
+        old = [(s, r) for (_, own), r in videos.items() if not own and (s := self._seen.get(r[0]))]
+        self._pair(unmatched, lambda m: m.stat and m.stat[:2], [(s.stat[:2], r) for s, r in old])
+        named = [((seen.stat.size, _tail(seen.path, 1)), rows) for seen, rows in old]
+        self._pair(unmatched, lambda m: m.stat and (m.stat.size, _tail(m.path, 1)), named)
 
-        def of_rows(rows: list[Row]) -> list[object]:
-            content, seen = self._contents[rows[0]], self._seen.get(rows[0])
-            return clues(self._paths[rows[0]], content, None if content or not seen else seen.stat)
-
-        self._pair(
-            unmatched, videos.values(), lambda m: clues(m.path, m.fingerprint, m.stat), of_rows
-        )
-
-        # A file that was retagged as well is looked for under its old name only.
-        rest = [match for match in unmatched if not match.moved and not match.rows]
-        names = {_name(match.path) for match in rest}
-        left = [
-            rows
-            for (path, _), rows in videos.items()
-            if _name(path) in names and rows[0].signature and self._is_free(rows)
-        ]
-        names = {_name(self._paths[rows[0]]) for rows in left}
-        rest = [match for match in rest if _name(match.path) in names]
-        self._pair(rest, left, lambda m: [signature_of(m.path)], lambda rows: [rows[0].signature])
-        for match in rest:
-            match.change = "retagged" if match.moved else None
+        if rest := [match for match in unmatched if not match.moved and not match.rows]:
+            signed = [(r[0].signature, r) for _, r in by_content if r[0].signature]
+            openings = {opening(own) for own, rows in signed if self._is_free(rows)}
+            self._pair(rest, lambda match: signature_among(match.path, openings), signed)
+            for match in rest:
+                match.change = "retagged" if match.moved else None
 
     def _pair(
         self,
         matches: Sequence[Match],
-        videos: Iterable[list[Row]],
-        of_match: Callable[[Match], list[object]],
-        of_rows: Callable[[list[Row]], list[object]],
+        clue_of: Callable[[Match], Hashable],
+        videos: Sequence[tuple[Hashable, list[Row]]],
     ) -> None:
-        waiting = [(match, of_match(match)) for match in matches]
-        wanted = {clue for _, clues in waiting for clue in clues}
-        left = [r for r in videos if not wanted.isdisjoint(of_rows(r)) and self._is_free(r)]
+        """Give each file the rows of a video that has the same clue, and has left its place."""
+        waiting = [(clue_of(match), match) for match in matches if videos and not match.moved]
+        wanted = {clue for clue, _ in waiting}
+        left = [(clue, rows) for clue, rows in videos if clue in wanted and self._is_free(rows)]
         for depth in range(_DEEPEST, -1, -1):
-            left = [rows for rows in left if rows[0] not in self._claimed]
             free = defaultdict(list)
-            for rows in reversed(left):
-                for clue in of_rows(rows):
+            for clue, rows in reversed(left):
+                if rows[0] not in self._claimed:
                     free[clue, _tail(self._paths[rows[0]], depth)].append(rows)
-            waiting = [(match, clues) for match, clues in waiting if left and not match.moved]
-            for match, clues in waiting:
-                for clue in clues:
-                    found = free.get((clue, _tail(match.path, depth)))
-                    while found and not match.moved:
-                        rows = found.pop()
-                        useful = not match.rows or any(row.captions for row in rows)
-                        if useful and rows[0] not in self._claimed:
-                            self._claimed.update(rows)
-                            match.rows, match.moved = [*rows, *match.rows], True
+            for clue, match in waiting if free else ():
+                found = not match.moved and free.get((clue, _tail(match.path, depth)))
+                # A file that has failed here gains nothing from another failure's row.
+                if found and (not match.rows or any(row.captions for row in found[-1])):
+                    self._claimed.update(found[-1])
+                    match.rows, match.moved = [*found.pop(), *match.rows], True
 
     def _find_originals(self, unmatched: Sequence[Match]) -> None:
         """A copy gets the rows of the original in which a person has written most."""
@@ -328,29 +345,10 @@ class Matcher:
                 match.file = match.path
 
 
-def _name(path: str) -> str:
-    return path.rpartition(os.sep)[2]
-
-
 def _tail(path: str, depth: int) -> tuple[str, ...]:
-    return tuple(path.rsplit(os.sep, depth)[1:])
+    return tuple((os.sep + path).rsplit(os.sep, depth)[1:])
 
 
 def _worth(rows: Sequence[Row]) -> tuple[int, int]:
     captions = [caption for row in rows for caption in row.captions]
     return sum(bool(caption.corrected) for caption in captions), len(captions)
-
-
-def _may_last(path: str, duration: float | None) -> bool:
-    """The last clue, for a row that came with nothing else: the length in the file's header."""
-    from cliptell.video.opening import MediaFile, open_stream
-
-    try:
-        with MediaFile(path) as file:
-            container, stream = open_stream(file)
-            with container:
-                known = stream.duration and stream.time_base and stream.duration * stream.time_base
-                stated = float(known or (container.duration or 0) / 1e6)
-    except InputError:
-        return True
-    return not (stated and duration) or abs(stated - duration) <= max(0.5, 0.02 * duration)

@@ -232,7 +232,7 @@ class Planner:
     def _has_embeddings(self, match: Match) -> bool:
         rows = (*match.rows, *match.original)
         keys = {match.fingerprint, *(video_key(row.key[0], "") for row in rows)}
-        keys |= {row.fingerprint for row in rows} if match.change == "retagged" else set()
+        keys |= {*map(self.matcher.content, rows)} if match.change == "retagged" else set()
         return not self.embedded.isdisjoint(keys)
 
     def _is_this_model(self, name: str) -> bool:

@@ -11,7 +11,16 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from cliptell.archive.identity import Location, joined, relative, signature_of, stat_of, unfinished
+from cliptell.archive.identity import (
+    Location,
+    joined,
+    opening,
+    relative,
+    signature_among,
+    signature_of,
+    stat_of,
+    unfinished,
+)
 from cliptell.archive.index import Index, frames_of, index_path, removed_path
 from cliptell.archive.matching import Match, Matcher
 from cliptell.archive.options import RunOptions
@@ -149,8 +158,17 @@ class ArchiveWriter:
         return ResultFile(self._path, format)
 
     def _without_the_removed(self, matches: list[Match]) -> list[Match]:
-        removed = {row.fingerprint for row in read_rows(removed_path(self._path))} - {""}
-        left = [match for match in matches if match.rows or match.fingerprint not in removed]
+        rows = list(read_rows(removed_path(self._path)))
+        removed = {name for row in rows for name in (row.fingerprint, row.signature)} - {""}
+        openings = {opening(row.signature) for row in rows if row.signature}
+        left = [
+            match
+            for match in matches
+            if match.rows
+            or not (
+                match.fingerprint in removed or signature_among(match.path, openings) in removed
+            )
+        ]
         self.plan.removed = len(matches) - len(left)
         return left
 
@@ -205,7 +223,8 @@ class ArchiveWriter:
             if row.key in seen and not seen[row.key].fingerprint:
                 noted[row.key] = seen[row.key]._replace(fingerprint=fingerprint)
         self._index.note(noted)
-        self._index.copy_frames({(r.fingerprint, new) for r, new in moved if r.fingerprint != new})
+        contents = {(matcher.content(row), new) for row, new in moved}
+        self._index.copy_frames((old, new) for old, new in contents if old != new)
 
         def edit() -> Iterator[Change]:
             changed: dict[Row, Row | None] = {row: self._based(row) for row in self._rows(astray)}
@@ -228,6 +247,8 @@ class ArchiveWriter:
             _log.info("Pruned %s row%s", f"{len(gone):,}", "s" * (len(gone) != 1))
 
     def _renamed(self, row: Row, match: Match) -> Row:
+        if match.change == "retagged":
+            row = row.with_facts(signature=signature_of(match.path))
         if not match.moved and not match.original:
             return row.updated(fingerprint=match.fingerprint)
         return self._based(row.updated(file=match.file, fingerprint=match.fingerprint))

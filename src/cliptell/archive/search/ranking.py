@@ -11,7 +11,7 @@ from cliptell.archive.search.embeddings import Embeddings, Space
 from cliptell.archive.search.matches import Holders, Mask, WordMatches, dated, words_of
 from cliptell.archive.search.pictures import Floats, as_query, is_calibrated
 from cliptell.archive.search.query import Query
-from cliptell.archive.search.words import phrase
+from cliptell.archive.search.words import count_terms, phrase
 
 # What each of these is worth, in cosines between a text and a picture.
 CAPTION_WEIGHT = 0.02
@@ -85,8 +85,7 @@ class Ranking:
 
     def nearer(self, *wordings: str) -> str:
         """Of a segment's two wordings, the one that has more of the query."""
-        wanted = self._query.description.casefold().split()
-        return max(wordings, key=lambda text: sum(word in text.casefold() for word in wanted))
+        return max(wordings, key=lambda text: count_terms(text, self._query.terms))
 
     def _excluded(self, space: Space | None) -> Mask:
         excluded, embeddings = np.zeros(len(self._seen), bool), self._embeddings

@@ -1,7 +1,10 @@
 """Text as SQLite's FTS5 is given it, in the index and in a query alike."""
 
 import re
+import sqlite3
 import unicodedata
+from collections.abc import Iterable
+from contextlib import closing
 
 TOKENIZER = "porter unicode61 categories 'L* N* Co M*'"
 """Porter's stemmer joins plurals and tenses. Marks are letters, or Hindi's words fall apart."""
@@ -70,3 +73,12 @@ def terms(word: str) -> list[str]:
     pairs = _PAIRS.findall(word)
     rest = re.split(f"[{_IDEOGRAPHS}]{{2,}}", word)
     return [phrase(part) for part in (*pairs, *rest) if any(map(str.isalnum, part))]
+
+
+def count_terms(text: str, expressions: Iterable[str]) -> int:
+    """How many of these the index would find in the text."""
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.execute(f'CREATE VIRTUAL TABLE text USING fts5(words, tokenize = "{TOKENIZER}")')
+        database.execute("INSERT INTO text VALUES (?)", (folded(text),))
+        query = "SELECT count(*) FROM text(?)"
+        return sum(database.execute(query, (term,)).fetchone()[0] for term in expressions)
