@@ -13,7 +13,7 @@ import re
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import groupby, islice
+from itertools import filterfalse, groupby, islice
 from pathlib import Path
 from typing import BinaryIO
 
@@ -390,7 +390,7 @@ def _is_widened(layout: Layout) -> bool:
 def _encoding(stream: BinaryIO) -> str:
     """Only the lines that are not ASCII say anything of it."""
     stream.seek(0)
-    sample = b"".join(islice((line for line in stream if not line.isascii()), 5000))
+    sample = b"".join(islice(filterfalse(bytes.isascii, stream), 5000))
     sample = sample[:-4096] + _HALF_A_CHARACTER.sub(b"", sample[-4096:])
     try:
         return "utf-8" if sample.isascii() else codecs.lookup(encoding_of(sample)).name

@@ -75,7 +75,7 @@ class Lines:
             if place == 1:
                 self.newline = _line_end(line)
             try:
-                fields = from_json(line)  # Twice as quick, and stricter.
+                fields = from_json(line, cache_strings="keys")  # Twice as quick, and stricter.
             except (ValueError, TypeError):
                 fields = self._parse(line, place)
             if type(fields) is not dict:

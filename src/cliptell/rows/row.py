@@ -9,6 +9,7 @@ import math
 import re
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
 from cliptell.results import SPEECH, Result, Segment, Span, segments_of
@@ -83,7 +84,7 @@ class Row:
             raise DamageError("its file is not text")
         self.file = file
         self.fingerprint = str(data.get("fingerprint") or "").strip()
-        self.key: Key = encodable(file), self.fingerprint
+        self.key: Key = file if file.isascii() else encodable(file), self.fingerprint
         self.model = str(data.get("model") or "")
         self.captions = self._read_captions()
         """By time. Empty for a file that failed."""
@@ -127,8 +128,8 @@ class Row:
     @property
     def picture(self) -> tuple[int | None, int | None, float | None]:
         """Width, height and frame rate."""
-        width, height, rate = map(number, map(self.data.get, PICTURE))
-        return round(width) if width else None, round(height) if height else None, rate
+        get = self.data.get
+        return _pixels(get("width")), _pixels(get("height")), number(get("frame_rate"))
 
     @property
     def checksums(self) -> list[str]:
@@ -273,7 +274,8 @@ class Row:
     def _read_captions(self) -> list[Caption]:
         data = self.data
         sums = str(data.get("checksum") or "")  # Searched as text, which is quicker.
-        summary = _text(data.get("caption"))
+        if type(summary := data.get("caption")) is not str:
+            summary = _text(summary)
         if not (parts := data.get("segments")):
             if not summary and is_blank(data.get("end")):
                 return []
@@ -299,13 +301,17 @@ class Row:
     def _read_caption(self, part: Any, sums: str) -> Caption:
         if not isinstance(part, dict):
             raise DamageError("its segments are not a list of objects")
-        start, end, text = _time(part, "start") or 0.0, _time(part, "end"), _text(part.get("text"))
-        if end is None:
-            end = max(start, self.duration or 0.0)
+        start, end, text = part.get("start"), part.get("end"), part.get("text")
+        if not (type(start) is type(end) is float and 0 <= start <= end < 1e9):
+            start, end = _time(part, "start") or 0.0, _time(part, "end")
+            end = max(start, self.duration or 0.0) if end is None else end
+        text = text if type(text) is str else _text(text)
         model = str(part["model"] or "") if "model" in part else self.model
         own = checksum(MODEL, start, end, text)
         corrected: bool | None
-        if own[1:] in sums:
+        if own == sums:
+            corrected = False
+        elif own[1:] in sums:
             corrected = PERSON + own[1:] in sums or own not in sums
         else:
             corrected = True if MODEL in sums or not model or self.data.get("error") else None
@@ -324,8 +330,7 @@ def is_about_a_video(data: Mapping[str, Any]) -> bool:
 
 
 def checksum(author: str, start: float, end: float, text: str) -> str:
-    words = " ".join(text.split()).encode("utf-8", "replace")
-    return "%s%08x" % (author, zlib.crc32(b"%.3f %.3f %b" % (start, end, words)))  # noqa: UP031 - quicker
+    return _crc(author, f"{_stamp(start)} {_stamp(end)} {' '.join(text.split())}")
 
 
 def track_checksum(name: str, spans: Iterable[Span]) -> str:
@@ -354,8 +359,6 @@ def distinct(items: Iterable[Fields]) -> list[Fields]:
 
 
 def number(value: Any) -> float | None:
-    if type(value) is int and 0 <= value < 10**9:
-        return float(value)
     if type(value) is not float:
         if value is None or value == "":
             return None
@@ -371,7 +374,16 @@ def is_blank(value: Any) -> bool:
 
 
 def _crc(letter: str, text: str) -> str:
-    return f"{letter}{zlib.crc32(text.encode(errors='replace')):08x}"
+    return letter + zlib.crc32(text.encode("utf-8", "replace")).to_bytes(4).hex()
+
+
+@lru_cache(2**14)  # Writing a float is slow, and times fall on frames, so they recur.
+def _stamp(seconds: float) -> str:
+    return f"{seconds:.3f}"
+
+
+def _pixels(value: Any) -> int | None:
+    return value if type(value) is int and 0 < value < 2**31 else round(number(value) or 0) or None
 
 
 def _main(captions: Sequence[Caption]) -> str:
@@ -424,17 +436,13 @@ def _seconds(value: Any) -> float | None:
 
 
 def _time(part: Fields, name: str) -> float | None:
-    if type(value := part.get(name)) is float and 0 <= value < 1e9:
-        return value
-    seconds = _seconds(value)
+    seconds = _seconds(value := part.get(name))
     if (seconds is None and not is_blank(value)) or not 0 <= (seconds or 0) < 1e9:
         raise DamageError(f"its {name}, {str(value)[:40]!r}, is not a number of seconds")
     return seconds
 
 
 def _text(value: Any) -> str:
-    if type(value) is str:
-        return value
     if isinstance(value, list | dict):
         raise DamageError("its caption is not text; give each caption a row of its own")
     return "" if value is None else str(value)

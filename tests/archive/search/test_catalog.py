@@ -54,11 +54,21 @@ def test_a_damaged_file_is_refused_until_it_is_mended(kind):
 
 def test_a_video_whose_records_a_sort_has_parted_is_one_video(kind):
     Path("r.csv").write_text(
-        "file,start,end,caption,model\na,5,9,Two,d2\nb,0,1,B,d2\na,0,5,One,d2\n"
+        "file,start,end,caption,model,speech\na,5,9,Two,d2,\nb,0,1,B,d2,\na,0,5,One,d2,Hello\n"
     )
     archive = Archive("r.csv")
     (hit,) = archive.search("two")
     assert [own.caption for own in archive.segments(hit.video)] == ["One", "Two"]
+    assert [own.caption for own in archive.search("hello")] == ["One"]
+
+
+def test_a_large_file_is_read_by_another_process_to_the_same_effect(monkeypatch):
+    rows = row("1", "A dog."), row("caf\udce9", "A cat.", speech="dog"), row("1", "A big dog.")
+    expected = archive_of(*rows).search("dog")
+    monkeypatch.setattr(tables, "_WORTH_A_PROCESS", 1)
+    assert Archive("r.jsonl").search("dog") == expected and len(expected) == 3
+    with pytest.raises(InputError, match="line 2"):
+        archive_of(row("1"), row("2") | {"segments": "none"}).search()
 
 
 def test_words_weigh_alike_in_one_file_or_two(kind):

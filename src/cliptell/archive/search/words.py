@@ -18,7 +18,9 @@ _OPTIONAL = re.compile(
     "|[\u00ad\u200c\u200d\ufe00-\ufe0f\ud800-\udfff]"  # Unseen
 )
 _PLAIN = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "\u0131": "i", "æ": "ae", "œ": "oe"})
-_JOINT = re.compile(r"[A-Z\d](?:(?<=[a-z][A-Z])|(?<=[A-Za-z]{3}\d)|(?<=\d[A-Z])(?=[a-z]{2}))")
+_JOINT = re.compile(
+    r"[A-Z0-9](?<![0-9]{2})(?:(?<=[a-z][A-Z])|(?<=[A-Za-z]{3}\d)|(?<=\d[A-Z])(?=[a-z]{2}))"
+)
 """The first character of a word that follows another without a space."""
 _PAIRS = re.compile(f"(?=([{_IDEOGRAPHS}]{{2}}))")
 _IRREGULAR = [
@@ -55,8 +57,9 @@ def folded(text: str) -> str:
 
 def name_words(file: str) -> str:
     """A path, and again in parts where words run together, as in `LisbonTrip2019`."""
-    parted = _JOINT.sub(lambda found: f" {found[0]}", file)
-    return folded(file if parted == file else f"{file} {parted}")
+    if _JOINT.search(file):
+        file += " " + _JOINT.sub(r" \g<0>", file)
+    return folded(file)
 
 
 def phrase(text: str) -> str:
