@@ -14,10 +14,11 @@ from safetensors.numpy import save_file
 from torch.nn.functional import cross_entropy
 
 from cliptell.annotations import read_annotations
-from cliptell.archive.search.pictures import PRIOR, hubness, unit
+from cliptell.archive.search.pictures import PRIOR, hubness
 from cliptell.config import PINNED
 from cliptell.onnx.text import load_text_encoder
 from cliptell.storage.features import FeatureFile
+from cliptell.vectors import unit
 
 ENCODER = "google/siglip-base-patch16-224"
 ORDINARY, AXES = 512, 32

@@ -24,6 +24,7 @@ from cliptell.errors import InputError
 from cliptell.results import Result
 from cliptell.rows.row import Key
 from cliptell.storage.safeguards import has_locks
+from cliptell.vectors import unit
 
 _log = logging.getLogger(__name__)
 
@@ -88,8 +89,7 @@ def frames_of(result: Result) -> Iterator[Frames]:
         times, vectors = np.empty(0), np.empty((0, 0), np.float32)
         if segment.embeddings is not None and segment.frame_times:
             times, first = np.unique(segment.frame_times, return_index=True)
-            vectors = segment.embeddings[first]
-            vectors = vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
+            vectors = unit(segment.embeddings[first])
         yield Frames(float(segment.end), times, vectors.astype(np.float16))
 
 

@@ -13,7 +13,6 @@ import numpy as np
 
 from cliptell.config import Profile
 from cliptell.cpu import available_cores, thread_map
-from cliptell.describers.key_frames import unit
 from cliptell.describers.options import ModelOptions
 from cliptell.describers.prior import Prior, Reading
 from cliptell.generation.continuation import Answer, log_softmax
@@ -23,6 +22,7 @@ from cliptell.onnx.text import load_text_encoder
 from cliptell.storage.features import Features, pick_frames
 from cliptell.storage.model_folder import Bundle
 from cliptell.text.sentences import as_sentence, without_preamble
+from cliptell.vectors import unit
 from cliptell.video.clip import Pixels
 
 CONFIDENCE = (-2.247, 4.39, 23.664, 0.055, 0.953)

@@ -10,6 +10,7 @@ from cliptell.config import ModelConfig
 from cliptell.describers.options import ModelOptions
 from cliptell.describers.trained import choose_profile
 from cliptell.storage.features import Features
+from cliptell.vectors import unit
 from cliptell.video.clip import Clip, Pixels, Sampling
 from cliptell.video.motion import Box
 
@@ -105,10 +106,6 @@ def sharpness(frames: Pixels) -> float:
     grey = np.array([Image.fromarray(frame).convert("L").reduce(2) for frame in frames], np.float32)
     around = grey[:, 2:, 1:-1] + grey[:, :-2, 1:-1] + grey[:, 1:-1, 2:] + grey[:, 1:-1, :-2]
     return float(np.abs(4 * grey[:, 1:-1, 1:-1] - around).mean())
-
-
-def unit(vectors: Features) -> Features:
-    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
 
 
 def _side(box: Box) -> float:

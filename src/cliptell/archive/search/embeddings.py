@@ -11,8 +11,9 @@ import numpy as np
 
 from cliptell.archive.search.catalog import Catalog, numbered
 from cliptell.archive.search.matches import Mask, Scores
-from cliptell.archive.search.pictures import Floats, Pictures, unit
+from cliptell.archive.search.pictures import Floats, Pictures
 from cliptell.errors import CliptellError, UsageError
+from cliptell.vectors import unit
 
 if TYPE_CHECKING:
     from cliptell.onnx.text import OnnxTextEncoder

@@ -13,6 +13,7 @@ from cliptell.archive.index import Frames, Index, video_key
 from cliptell.archive.search.catalog import Catalog
 from cliptell.archive.search.tables import SEGMENTS
 from cliptell.errors import InputError
+from cliptell.vectors import unit
 
 Floats = NDArray[np.float32]
 
@@ -24,10 +25,6 @@ _PEAK_SHARE = 0.3
 _PEAK_TEMPERATURE = 0.01
 _MEAN_PENALTY = 0.75
 _SPREAD_PENALTY = 1.5
-
-
-def unit(vectors: Floats) -> Floats:
-    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-12)
 
 
 class Pictures:
