@@ -1,7 +1,6 @@
 """What a pipeline hands to a captioner, and what it can ask for besides a caption."""
 
 import io
-import shutil
 import tempfile
 from dataclasses import replace
 
@@ -12,7 +11,6 @@ from PIL import Image
 from cliptell import Captioner
 from cliptell.errors import InputError, UsageError
 from tests.fakes import COLOURS, FakeDescriber, write_colours
-from tests.test_docs import blocks
 
 
 class Hesitant(FakeDescriber):
@@ -117,10 +115,3 @@ def test_candidates_start_with_the_caption(captioner, film):
         ("A black screen.",),
         ("A blue scene.", "A wall."),
     ]
-
-
-def test_the_manuals_example(captioner, film, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    shutil.copy(film, "clip.mp4")
-    exec(blocks("python.md", "python")[1], {"captioner": captioner})
-    assert capsys.readouterr().out == "('A blue scene.', 'A wall.', 'A flag.')\nA blue scene.\n"

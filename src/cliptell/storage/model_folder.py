@@ -1,4 +1,4 @@
-"""A model folder: configuration, vocabulary, weights and card. See docs/models.md."""
+"""A model folder: configuration, vocabulary, weights and card. See docs/formats.md."""
 
 import gzip
 import hashlib

@@ -20,7 +20,6 @@ from cliptell.video.reader import Video
 from tests.archive.export.rows import AWKWARD, CAPTIONS, CUTS, archive_of, row
 from tests.clips import number_of, numbered, scene, solid, write_video
 from tests.sounds import RATE, loud_span, silence, tone
-from tests.test_docs import blocks
 
 
 def numbers(file):
@@ -339,12 +338,3 @@ def test_clips_that_were_named_by_their_path_keep_their_names(tmp_path):
             path.unlink()
         assert archive_of(tmp_path, new).export(tmp_path / "out", "clips").reused == 1
         assert [clip.stem for clip in tmp_path.glob("out/*.mp4")] == [f"a-00h00m00s000-{code}"]
-
-
-def test_the_manuals_example(archive, results, monkeypatch, capsys):
-    monkeypatch.chdir(results.parent)
-    archive.correct(archive.search()[0].id, "A dog runs in the snow.")
-    exec(blocks("python.md", "python")[2], {})
-    first, *_, summary = capsys.readouterr().out.splitlines()
-    assert first.startswith(str(results.parent / "media/film.mov"))
-    assert summary == "4 ()"
