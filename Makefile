@@ -5,41 +5,45 @@
 PYTHON ?= python3
 # The oldest Python is tested with an older torch, and the others with the newest.
 TORCH ?= torch==2.13.0; python_version < '3.12'
+DEV ?= .venv-dev
 DATA ?= ../shared/data
 RUNS ?= ../runs
 MSRVTT = $(DATA)/msrvtt/train_val_videodatainfo.json.gz
+
+# Installs compile nothing, so this would have every process compile all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: caption test lint clean
 
 caption: .venv/.ready
 	@.venv/bin/cliptell caption $(ARGS) -- "$${VIDEO:-samples/cat.mp4}"
 
-test: .venv-dev/.ready
-	OMP_NUM_THREADS=1 .venv-dev/bin/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile $(ARGS)
+test: $(DEV)/.ready
+	OMP_NUM_THREADS=1 $(DEV)/bin/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile $(ARGS)
 
-lint: .venv-dev/.ready
-	.venv-dev/bin/ruff check .
-	.venv-dev/bin/ruff format --check .
-	.venv-dev/bin/lint-imports --no-cache
-	.venv-dev/bin/mypy
+lint: $(DEV)/.ready
+	$(DEV)/bin/ruff check .
+	$(DEV)/bin/ruff format --check .
+	$(DEV)/bin/lint-imports --no-cache
+	$(DEV)/bin/mypy
 
-bundled-d2-vl: .venv-dev/.ready
-	.venv-dev/bin/python scripts/d2_vl_data.py $(DATA) $(RUNS)/data
-	.venv-dev/bin/cliptell train $(RUNS)/data/dataset.jsonl --preset d2-vl --out $(RUNS)/d2-vl --resume \
+bundled-d2-vl: $(DEV)/.ready
+	$(DEV)/bin/python scripts/d2_vl_data.py $(DATA) $(RUNS)/data
+	$(DEV)/bin/cliptell train $(RUNS)/data/dataset.jsonl --preset d2-vl --out $(RUNS)/d2-vl --resume \
 		--videos $(RUNS)/data/media --features $(RUNS)/data/features.safetensors \
 		--text $(MSRVTT) --text $(DATA)/text/vatex_validation.json.gz --set data.max_clips=1200
 	cp $(RUNS)/d2-vl/*.json $(RUNS)/d2-vl/*.safetensors src/cliptell/bundled/d2-vl/
 
 # make bundled-d2, make bundled-vadd
-bundled-%: .venv-dev/.ready
-	.venv-dev/bin/python scripts/small_model_data.py $(DATA) $(RUNS)/small
-	.venv-dev/bin/cliptell train $(RUNS)/small/dataset.jsonl --preset $* --out $(RUNS)/$* --resume \
+bundled-%: $(DEV)/.ready
+	$(DEV)/bin/python scripts/small_model_data.py $(DATA) $(RUNS)/small
+	$(DEV)/bin/cliptell train $(RUNS)/small/dataset.jsonl --preset $* --out $(RUNS)/$* --resume \
 		--features $(RUNS)/small/features.safetensors --text $(RUNS)/small/text.jsonl \
 		--set train.epochs=4 --set train.keep=last
 	cp $(RUNS)/$*/*.json $(RUNS)/$*/*.safetensors* src/cliptell/bundled/$*/
 
 clean:
-	rm -rf .venv .venv-dev
+	rm -rf .venv $(DEV)
 
 .venv/.ready: pyproject.toml
 	@echo "Installing cliptell into .venv" >&2
@@ -47,7 +51,7 @@ clean:
 	@.venv/bin/pip install --quiet --editable . >&2
 	@touch $@
 
-.venv-dev/.ready: pyproject.toml
-	$(PYTHON) -m venv .venv-dev
-	.venv-dev/bin/pip install --quiet --no-compile "$(TORCH)" --editable ".[dev]"
+$(DEV)/.ready: pyproject.toml
+	$(PYTHON) -m venv $(DEV)
+	$(DEV)/bin/pip install --quiet --no-compile "$(TORCH)" --editable ".[dev]"
 	@touch $@
