@@ -41,10 +41,10 @@ class Model:
     before_each: object = None
 
     @property
-    def model(self):
+    def describer(self):
         return ModelInfo(self.name, f"{self.name}/{self.settings}/{self.prompt}", self.space)
 
-    def caption(self, files, timeline, watchers):
+    def caption_many(self, files, timeline, watchers):
         self.timeline = timeline
         for file in files:
             if self.before_each:

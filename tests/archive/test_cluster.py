@@ -68,10 +68,10 @@ def test_two_workers_survive_a_kill_and_equal_a_local_run(cliptell, archive, mon
     cliptell("caption", "clips/00.mp4", "clips/01.mp4", "-o", "ray.jsonl")
 
     seen = {}
-    caption = cluster.RayEngine.caption
+    caption = cluster.RayEngine.caption_many
 
-    def watched(engine, *request):
-        results = caption(engine, *request)
+    def watched(engine, files, **request):
+        results = caption(engine, files, **request)
         yield next(results)
         family = psutil.Process().children(recursive=True)
         seen["commands"] = " ".join(" ".join(p.cmdline()) for p in family if p.status() != "zombie")
@@ -82,7 +82,7 @@ def test_two_workers_survive_a_kill_and_equal_a_local_run(cliptell, archive, mon
         }
         yield from results
 
-    monkeypatch.setattr(cluster.RayEngine, "caption", watched)
+    monkeypatch.setattr(cluster.RayEngine, "caption_many", watched)
     monkeypatch.setattr(loading, "load_describer", load_witness)
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
     status, out, err = cliptell(

@@ -75,6 +75,15 @@ def test_a_retagged_video_keeps_its_row(out, index, name):
     assert run(out) == [name] and len(load(out)) == 3
 
 
+def test_an_upload_of_a_missing_video_gets_its_row_though_it_was_retagged(out):
+    write("w/a.mp4", range(20))
+    run(out)
+    edit(out, 0, caption="Mine")
+    retag("w/a.mp4")
+    (hit,) = Archive(out).add(Counting().result(shutil.move("w/a.mp4", "w/b.mp4")))
+    assert captions(out) == [(hit.file, hit.caption)] == [("w/b.mp4", "Mine")] and run(out) == []
+
+
 def test_a_removed_video_stays_away_when_it_is_retagged(out):
     write("w/a.mp4", range(20))
     run(out)

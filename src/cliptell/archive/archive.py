@@ -2,17 +2,15 @@
 
 import os
 import threading
-from collections.abc import Collection as Items
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from cliptell.archive.hits import Hit, Hits, segment_ids, video_id
+from cliptell.archive.hits import Hit, segment_ids, video_id
 from cliptell.archive.identity import (
-    FULLY_SAMPLED,
     Location,
     fingerprint_of,
     holds,
@@ -20,12 +18,10 @@ from cliptell.archive.identity import (
     relative,
     sampled,
     signature_of,
-    stat_of,
-    twin_fingerprint,
 )
 from cliptell.archive.index import frames_of, removed_path
+from cliptell.archive.matching import Match, Matcher
 from cliptell.archive.search.collection import Collection
-from cliptell.archive.search.options import SearchOptions
 from cliptell.archive.tracking import TrackReader, tracks_to_read
 from cliptell.errors import Conflict, InputError, UsageError
 from cliptell.results import Result
@@ -99,7 +95,7 @@ def _base(start: str, folder: str) -> str:
     return "" if base == "." else base
 
 
-class Archive:
+class Archive(Collection):
     """One or more JSONL or CSV results files.
 
     Every call sees the files as they are at that moment, and raises `KeyError` for an id that is
@@ -115,39 +111,20 @@ class Archive:
                     raise InputError(name, "no such file")
                 ResultFile(Path(name)).mend()
         self.paths = tuple(dict.fromkeys(Path(os.path.realpath(name)) for name in results))
-        self._all = Collection(self.paths)
-        self._lock = threading.RLock()
+        super().__init__(self.paths)
         self._files: dict[int, ResultFile] = {}
-
-    def search(
-        self, query: str = "", top: int | None = 10, *, offset: int = 0, **options: Any
-    ) -> Hits:
-        """The `top` segments that fit after the first `offset`; all of them if `top` is None.
-
-        Without a query they come in the files' order. The options are those of `SearchOptions`.
-        """
-        return self._all.search(query, top, offset, SearchOptions(**options))
-
-    def segment(self, id: str) -> Hit:
-        return self._all.segment(id)
-
-    def segments(self, video: str) -> list[Hit]:
-        return self._all.segments(video)
-
-    def folders(self) -> dict[str, int]:
-        """The number of segments in or below each folder, as the rows spell it."""
-        return self._all.folders()
+        self._files_lock = threading.RLock()  # A search need not wait for a file to be saved.
 
     def video(self, id: str) -> Video:
         """By its own id, or by a segment's."""
-        with self._lock:
-            number, key = self._all.home(id)
+        with self._files_lock:
+            number, key = self._home(id)
             return next(self._videos(number, [self._file(number).rows[key]]))
 
     def videos(self) -> Iterator[Video]:
         """Every row in order, those of failed files too."""
         for number in range(len(self.paths)):
-            with self._lock:
+            with self._files_lock:
                 rows = list(self._file(number).rows.values())
             yield from self._videos(number, rows)
 
@@ -172,34 +149,37 @@ class Archive:
         caption = caption and encodable(caption.strip())
         if len(caption or "") > LONGEST_TEXT:
             raise UsageError(f"a caption has at most {LONGEST_TEXT:,} characters")
-        video, saved = id.partition("-")[0], dict[str, Any]()
-        with self._lock:
-            number, key = self._all.home(id)
+        asked, saved = {"start": start, "end": end, "caption": caption}, dict[str, Any]()
+        with self._files_lock:
+            number, key = self._home(id)
             file = self._file(number)
 
             def edit() -> Iterator[Change]:
                 old, row = _find(file.rows[key], id)
                 now = {"start": old.start, "end": old.end, "caption": old.text}
-                asked = {"start": start, "end": end, "caption": caption}
-                new = now | {name: value for name, value in asked.items() if value is not None}
                 for name, seen in (was or {}).items():
-                    # A search may have shown either of two wordings.
-                    if now[name] not in (seen, asked[name]) and seen != (old.other or None):
+                    # A search may have shown the caption's other wording.
+                    if now[name] not in (seen, asked[name]) and not (seen and seen == old.other):
                         raise Conflict(f"its {name} has been changed meanwhile, to {now[name]!r}")
-                saved.update(new, version=file.version)
+                given = {name: value for name, value in asked.items() if value is not None}
+                saved.update(now | given, version=file.version)
                 span = saved["start"], saved["end"]
                 if span != old[:2] and not 0 <= span[0] < span[1] < 1e9:
                     raise UsageError("a segment starts at 0 s or later, and ends after it starts")
                 yield row, correct(row, old, saved["caption"], *span)
 
             file.change(edit)
-            self._all.update(number, Row.joined(file.rows[key]), saved["version"], file.version)
-            hits = (hit for hit in self.segments(video) if hit.caption == saved["caption"])
+            with self._lock:
+                row = Row.joined(file.rows[key])
+                self._catalogs[number].reword(row, saved["version"], file.version)
+            hits = (
+                h for h in self.segments(video_id(key, number)) if h.caption == saved["caption"]
+            )
             return min(hits, key=lambda hit: (abs(hit.start - saved["start"]), hit.id != id))
 
     def restore(self, id: str) -> Hit:
         """Give a hidden segment the text that it had."""
-        with self._lock:
+        with self._files_lock:
             caption, _ = _find([self.video(id).row], id)
             if caption.text:
                 return self.segment(id)
@@ -209,8 +189,8 @@ class Archive:
 
     def remove(self, video: str) -> None:
         """Move a row to `NAME.removed`, where it keeps later runs from adding its video again."""
-        with self._lock:
-            number, key = self._all.home(video)
+        with self._files_lock:
+            number, key = self._home(video)
             gone, file = self.video(video), self._file(number)
             row = gone.portable(file.path.parent)
             if not row.fingerprint and (path := gone.media()):
@@ -220,15 +200,18 @@ class Archive:
 
     def known(self, file: str | os.PathLike[str]) -> list[Hit]:
         """The segments of a captioned video that is at hand, and of which `file` is a copy."""
-        copies = (video for video, same in self._alike(os.fspath(file)) if same and video.media())
-        return self.segments(video.id) if (video := next(copies, None)) else []
+        for number in range(len(self.paths)):
+            match = self._match(number, os.path.realpath(file))
+            if (rows := match.captioned or match.original) and not match.moved:
+                return self.segments(video_id(rows[0].key, number))
+        return []
 
     def add(
         self,
         result: Result,
         *,
         embedding_space: tuple[str, str] | None = None,
-        corrected: Items[int] = (),
+        corrected: Sequence[int] = (),
         replacing: str | None = None,
     ) -> list[Hit]:
         """Give the video at `result.file` a row in the first results file, unless it has one.
@@ -237,33 +220,29 @@ class Archive:
         `corrected` numbers the segments that a person wrote, and `replacing` is a video whose row
         gives way. A file that is not there gets a row that shows it as missing.
         """
-        index, folder = self._all.catalogs[0].index, str(self.paths[0].parent)
+        index, folder = self._catalogs[0].index, str(self.paths[0].parent)
         path = os.path.realpath(result.file)
-        place, stat = relative(path, folder), stat_of(path)
-        result = replace(result, file=path if place.startswith("..") else place)
-        with self._lock:
-            alike = list(self._alike(path))
-            row = _new_row(result, path, alike) if stat else Row.of(result)
+        place = relative(path, folder)
+        with self._files_lock:
+            match, file = self._match(0, path), self._file(0)
+            row = _new_row(replace(result, file=path if place.startswith("..") else place), match)
             if corrected:
                 captions = enumerate(row.captions)
                 row = row.with_captions(c._replace(corrected=n in corrected) for n, c in captions)
-            file = self._file(0)
-            if stat:
-                index.note({row.key: Location(place, folder, row.fingerprint, stat)})
+            if match.stat:
+                index.note({row.key: Location(place, folder, row.fingerprint, match.stat)})
                 if embedding_space and index.space in (None, embedding_space):
                     index.set_space(embedding_space)
                     index.put_frames([(row.fingerprint, frames_of(result))])
 
             there = file.rows.get(row.key, [])
-            lost = [
-                v.row.key for v, same in alike if same and v.row.key in file.rows and not v.media()
-            ]
             if replacing or (there and not any(own.captions for own in there)):
-                key = self._all.home(replacing)[1] if replacing else row.key
+                key = self._home(replacing)[1] if replacing else row.key
                 file.change(lambda: _giving_way(file.rows[key], row))
-            elif lost and not there:
-                file.change(lambda: [(own, _renamed(own, row.file)) for own in file.rows[lost[0]]])
-            elif not any(stat or own.captions == row.captions for own in there):
+            elif match.moved and match.captioned and not there:
+                key = match.captioned[0].key
+                file.change(lambda: [(own, _renamed(own, row)) for own in file.rows[key]])
+            elif not any(match.stat or own.captions == row.captions for own in there):
                 file.append(row)
             return self.segments(video_id(row.key))
 
@@ -277,23 +256,10 @@ class Archive:
 
     def warm(self) -> None:
         """Load now what the first search and the first correction would wait for."""
-        self._all.warm()
+        self.search("a picture", 0)
         for number in range(len(self.paths)):
-            with self._lock:
+            with self._files_lock:
                 self._file(number)
-
-    @property
-    def without_pictures(self) -> list[Path]:
-        """The results files in which some videos have captions but no embeddings."""
-        return self._all.without_pictures
-
-    @property
-    def revision(self) -> str:
-        """Changes whenever the rows do."""
-        return self._all.revision
-
-    def __len__(self) -> int:
-        return len(self._all)
 
     def close(self) -> None:
         """Optional: it frees the rows."""
@@ -313,25 +279,24 @@ class Archive:
         return self._files[number]
 
     def _videos(self, number: int, rows: list[list[Row]]) -> Iterator[Video]:
-        index, folder = self._all.catalogs[number].index, str(self.paths[number].parent)
+        index, folder = self._catalogs[number].index, str(self.paths[number].parent)
         seen = index.locations([own[0].key for own in rows] if len(rows) < 100 else None)
         for row in map(Row.joined, rows):
             yield Video(video_id(row.key, number), row, seen.get(row.key), folder)
 
-    def _alike(self, path: str) -> Iterator[tuple[Video, bool]]:
-        """The captioned videos that have the file's samples, and whether each is the same."""
-        if not (stat := stat_of(path)) or not (samples := fingerprint_of(path)):
-            return
-        for number in range(len(self.paths)):
-            with self._lock:
-                rows = self._file(number).rows
-                alike = [own for key, own in rows.items() if sampled(key[1]) == samples]
-            for video in (video for video in self._videos(number, alike) if video.row.captions):
-                if stat.size <= FULLY_SAMPLED:
-                    yield video, True
-                else:
-                    theirs = video.row.signature or signature_of(str(video.path))
-                    yield video, theirs in ("", signature_of(path))
+    def _match(self, number: int, path: str) -> Match:
+        """The file among the rows that could be of it, as a run would see it."""
+        samples, signature = fingerprint_of(path), signature_of(path) or None
+        with self._files_lock:
+            every = self._file(number).rows if samples else {}
+            keys = [
+                key
+                for key, (row, *_) in every.items()
+                if sampled(key[1]) == samples or row.signature == signature
+            ]
+            rows = [row for key in keys for row in every[key]]
+        results, seen = self.paths[number], self._catalogs[number].index.locations(keys)
+        return Matcher(results, rows, seen, str(results.parent)).match([path])[0]
 
 
 def _find(rows: list[Row], id: str) -> tuple[Caption, Row]:
@@ -345,18 +310,17 @@ def _giving_way(old: list[Row], new: Row) -> list[Change]:
     return [(old[0], new.updated(**old[0].extra)), *((row, None) for row in old[1:])]
 
 
-def _renamed(row: Row, file: str) -> Row:
-    return row.updated(file=file).with_facts(base="")
+def _renamed(old: Row, new: Row) -> Row:
+    return old.updated(file=new.file, fingerprint=new.fingerprint).with_facts(base="")
 
 
-def _new_row(result: Result, path: str, alike: list[tuple[Video, bool]]) -> Row:
+def _new_row(result: Result, match: Match) -> Row:
     """As a run would write it."""
-    if not (fingerprint := fingerprint_of(path)):
+    if not match.stat:
+        return Row.of(result)
+    if not match.fingerprint:
         raise InputError(result.file, "cannot be read")
-    signature = signature_of(path)
-    if alike:
-        twin = twin_fingerprint(fingerprint, signature)
-        fingerprint = next((video.row.fingerprint for video, same in alike if same), twin)
     with closing(TrackReader(names := tracks_to_read(()), TrackOptions())) as tracks:
-        result = tracks.complete(result, path, names)
-    return Row.of(result, fingerprint, signature=signature, timeline=len(result.segments) > 1)
+        result = tracks.complete(result, match.path, names)
+    facts = {"signature": signature_of(match.path), "timeline": len(result.segments) > 1}
+    return Row.of(result, match.fingerprint, **facts)

@@ -167,10 +167,10 @@ class RayEngine:
         outcome = ray.get(ray.remote(_identify).options(**self._needs).remote(*self._setup))
         if isinstance(outcome, CliptellError):
             raise outcome
-        self.model: ModelInfo = outcome
+        self.describer: ModelInfo = outcome
 
-    def caption(
-        self, files: Sequence[str], timeline: bool | None, watchers: Mapping[str, Any]
+    def caption_many(
+        self, files: Sequence[str], *, timeline: bool | None, watchers: Mapping[str, Any]
     ) -> Generator[Result, None, None]:
         if not files:
             return
@@ -224,7 +224,9 @@ def _load(load: Loader, options: ModelOptions, folder: str) -> Describer | Clipt
 
 def _identify(load: Loader, options: ModelOptions, folder: str) -> ModelInfo | CliptellError:
     describer = _load(load, options, folder)
-    return describer if isinstance(describer, CliptellError) else ModelInfo.of(describer)
+    if isinstance(describer, CliptellError):
+        return describer
+    return ModelInfo(describer.name, describer.fingerprint, describer.embedding_space)
 
 
 class CaptionActor:

@@ -77,14 +77,12 @@ class Ledger:
 
     def put_text(self, name: str, text: str, key: str = "") -> None:
         """As `put`, in UTF-8. A file that has this text already is only recorded."""
-        path, data = self.folder / name, text.encode()
-        with self._writing(name):
-            if path.is_file() and path.stat().st_size == len(data) and path.read_bytes() == data:
-                self.record(name, key)
-                return
-            with replacing(path) as scratch:
-                scratch.write_bytes(data)
-                self._append(name, scratch, key)
+        if has_text(self.folder / name, text):
+            self.record(name, key)
+            return
+        with replacing(self.folder / name) as scratch:
+            scratch.write_bytes(text.encode())
+            self._append(name, scratch, key)
 
     def record(self, name: str, key: str = "") -> None:
         """Enter a file that is already in place."""
@@ -113,6 +111,13 @@ class Ledger:
         except OSError as error:
             cause = f"cannot be written: {error.strerror or error}"
             raise InputError(self.folder / name, cause) from error
+
+
+def has_text(path: Path, text: str) -> bool:
+    data = text.encode()
+    with suppress(OSError):
+        return path.is_file() and path.stat().st_size == len(data) and path.read_bytes() == data
+    return False
 
 
 def _sha256(path: Path) -> str:

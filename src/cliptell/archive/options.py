@@ -4,6 +4,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 
+from cliptell.errors import UsageError
+from cliptell.storage.writers import FORMATS, SUBTITLES
+from cliptell.tracks import TRACKS
+
+_BY_EXTENSION = {f".{name}": name for name in FORMATS} | {".txt": "text", ".ndjson": "jsonl"}
+
 
 @dataclass(frozen=True)
 class RunOptions:
@@ -34,3 +40,34 @@ class RunOptions:
     """A cluster's address, or "local" to start one."""
     workers: int | None = None
     timeout: float | None = None
+
+    def chosen_format(self) -> str:
+        choices, output = ", ".join(FORMATS), self.output
+        if self.format is not None:
+            if self.format not in FORMATS:
+                raise UsageError(f"unknown --format {self.format!r}; choose from {choices}")
+            return self.format
+        if not output or not output.suffix:
+            return "text"
+        if format := _BY_EXTENSION.get(output.suffix.lower()):
+            return format
+        raise UsageError(f"{output}: its extension names no format; add --format with {choices}")
+
+    def check(self, format: str, resumable: bool) -> None:
+        """Refuse flags that make no sense together, or with an output of this kind."""
+        again = {"prune": self.prune, "recaption": self.recaption}
+        again["retry-failed"] = self.retry_failed and not self.sidecar
+        for flag in (flag for flag, given in again.items() if given and not resumable):
+            raise UsageError(f"--{flag} needs the JSONL or CSV --output of the earlier run")
+        if self.discard_edits and not (self.overwrite or self.recaption):
+            raise UsageError("--discard-edits goes with --overwrite or --recaption")
+        for track in (TRACKS[name] for name in self.tracks):
+            if format in SUBTITLES and not track.revise:
+                cause = f"{format} has no place for --{track.flag}"
+                raise UsageError(f"{cause}; write jsonl, csv or text")
+        if (self.speech_model or self.speech_language) and "speech" not in self.tracks:
+            raise UsageError("--speech-model and --speech-language go with --speech")
+        if self.keep_embeddings and not resumable:
+            raise UsageError("--keep-embeddings needs a JSONL or CSV --output to keep them beside")
+        if self.timeout is not None and not 0 < self.timeout < 1e7:
+            raise UsageError(f"--timeout takes a positive number of seconds, not {self.timeout:g}")

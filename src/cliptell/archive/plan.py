@@ -4,7 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 from cliptell.archive.identity import FileStat, Location, relative, sampled
 from cliptell.archive.index import video_key
@@ -23,15 +23,14 @@ _QUESTION = ("prompt", "detail")
 
 
 class ModelInfo(NamedTuple):
-    """What is known of a model once it has been loaded."""
+    """What is known of a model that another process has loaded."""
 
     name: str
     fingerprint: str
     embedding_space: tuple[str, str] | None = None
 
-    @classmethod
-    def of(cls, describer: Describer) -> Self:
-        return cls(describer.name, describer.fingerprint, describer.embedding_space)
+
+Model = Describer | ModelInfo
 
 
 @dataclass(slots=True)
@@ -96,7 +95,7 @@ class Plan:
             self.corrected += 1
 
 
-def settings_of(options: ModelOptions, model: ModelInfo) -> dict[str, Any]:
+def settings_of(options: ModelOptions, model: Model) -> dict[str, Any]:
     """What a row says of how it was captioned. An endpoint's address may hold a secret."""
     chosen = {name: getattr(options, name) for name in (*_QUESTION, "profile", "beam", "frames")}
     unusual = {
@@ -112,7 +111,7 @@ class Planner:
     plan: Plan
     run: RunOptions
     options: ModelOptions
-    model: Callable[[], ModelInfo]
+    model: Callable[[], Model]
     """Loads the model, which a finished archive is spared."""
     matcher: Matcher
     seen: Mapping[Key, Location]

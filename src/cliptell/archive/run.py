@@ -4,18 +4,17 @@ import os
 import sys
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import groupby
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, Union
 
 from cliptell.archive.inputs import Shard, find_inputs, is_media
 from cliptell.archive.options import RunOptions
-from cliptell.archive.outputs import Document, Renderer, Stream
-from cliptell.archive.plan import ModelInfo, Plan, Task
-from cliptell.archive.sidecars import Sidecars
+from cliptell.archive.outputs import Document, Renderer, Sidecars, Stream
+from cliptell.archive.plan import Plan, Task
 from cliptell.archive.tracking import TrackReader, revised, tracks_to_read
 from cliptell.archive.writer import ArchiveWriter
 from cliptell.captioner import Captioner
@@ -25,11 +24,15 @@ from cliptell.errors import UsageError
 from cliptell.results import Result
 from cliptell.rows.row import Row
 from cliptell.storage.safeguards import locked
-from cliptell.storage.writers import FORMATS, SUBTITLES
-from cliptell.tracks import TRACKS, TrackOptions
+from cliptell.storage.writers import SUBTITLES
+from cliptell.tracks import TrackOptions
 from cliptell.video.pool import Decoders, decoding_task
 
-_BY_EXTENSION = {f".{name}": name for name in FORMATS} | {".txt": "text", ".ndjson": "jsonl"}
+if TYPE_CHECKING:
+    from cliptell.archive.cluster import RayEngine
+
+Engine = Union[Captioner, "RayEngine"]
+"""Where the model runs: in this process, or on Ray."""
 
 
 @dataclass
@@ -60,18 +63,6 @@ class Progress(Protocol):
     def failed(self, message: str) -> None: ...
 
 
-class Engine(Protocol):
-    """Where the model runs: in this process, or on Ray."""
-
-    @property
-    def model(self) -> ModelInfo: ...
-
-    def caption(
-        self, files: Sequence[str], timeline: bool | None, watchers: Mapping[str, Any]
-    ) -> Generator[Result, None, None]:
-        """A result for each file, in order."""
-
-
 def run(
     asked: RunOptions, options: ModelOptions, progress: Progress, captioner: Captioner | None = None
 ) -> Tally:
@@ -79,12 +70,12 @@ def run(
 
     A `captioner` is used in place of loading one, and `options` then say what it is.
     """
-    format = _format(asked)
+    format = asked.chosen_format()
     # With --sidecar and no --output, a subtitle format is the sidecars' alone.
     shown_as = "text" if asked.sidecar and format in SUBTITLES and not asked.output else format
     output = asked.output if asked.output and _is_storable(asked.output) else None
     tally = Tally(resumable=output is not None and format in ("jsonl", "csv"))
-    _check(asked, shown_as, tally.resumable)
+    asked.check(shown_as, tally.resumable)
     files = _files(asked, shown_as)
 
     def fault(message: str) -> None:
@@ -101,13 +92,13 @@ def run(
 
         @cache
         def engine() -> Engine:
-            if captioner:
-                return _LocalEngine(captioner)
             first = next((task for task in tally.plan.tasks if task.needs_model), None)
-            return stack.enter_context(_engine(asked, options, first))
+            return captioner or stack.enter_context(_engine(asked, options, first))
 
         if output and tally.resumable:
-            writer = ArchiveWriter(output, format, asked, options, lambda: engine().model, sidecars)
+            writer = ArchiveWriter(
+                output, format, asked, options, lambda: engine().describer, sidecars
+            )
             tally.plan = stack.enter_context(closing(writer)).plan
             writer.resume(files)
             for failure in tally.plan.failures:
@@ -196,7 +187,8 @@ def _once_each(
     for task, content in zip(tasks, contents, strict=True):
         first.setdefault(content, task.path)
     held: dict[str | int, Result] = {}
-    with closing(engine.caption(list(first.values()), tasks[0].timeline, watchers)) as results:
+    results = engine.caption_many([*first.values()], timeline=tasks[0].timeline, watchers=watchers)
+    with closing(results):
         for task, content in zip(tasks, contents, strict=True):
             result = held.pop(content, None) or next(results)
             left[content] -= 1
@@ -218,19 +210,6 @@ def _files(asked: RunOptions, format: str) -> list[str]:
     return [file.removeprefix(f"{asked.base}{os.sep}") for file in files] if asked.base else files
 
 
-def _format(asked: RunOptions) -> str:
-    choices, output = ", ".join(FORMATS), asked.output
-    if asked.format is not None:
-        if asked.format not in FORMATS:
-            raise UsageError(f"unknown --format {asked.format!r}; choose from {choices}")
-        return asked.format
-    if not output or not output.suffix:
-        return "text"
-    if format := _BY_EXTENSION.get(output.suffix.lower()):
-        return format
-    raise UsageError(f"{output}: its extension names no format; add --format with {choices}")
-
-
 def _is_storable(output: Path) -> bool:
     """False for a pipe or a device, which can be neither locked nor read back."""
     if os.path.isdir(output):  # noqa: PTH112 - unlike Path's, these never raise
@@ -242,52 +221,15 @@ def _is_storable(output: Path) -> bool:
     return os.path.isfile(output) or not os.path.exists(output)  # noqa: PTH110, PTH113
 
 
-def _check(asked: RunOptions, format: str, resumable: bool) -> None:
-    for flag, given in (("--prune", asked.prune), ("--recaption", asked.recaption)):
-        if given and not resumable:
-            raise UsageError(f"{flag} needs the JSONL or CSV --output of the earlier run")
-    if asked.discard_edits and not (asked.overwrite or asked.recaption):
-        raise UsageError("--discard-edits goes with --overwrite or --recaption")
-    for track in (TRACKS[name] for name in asked.tracks):
-        if format in SUBTITLES and not track.revise:
-            raise UsageError(f"{format} has no place for --{track.flag}; write jsonl, csv or text")
-    if (asked.speech_model or asked.speech_language) and "speech" not in asked.tracks:
-        raise UsageError("--speech-model and --speech-language go with --speech")
-    if asked.keep_embeddings and not resumable:
-        raise UsageError("--keep-embeddings needs a JSONL or CSV --output to keep them beside")
-    if asked.retry_failed and not (resumable or asked.sidecar):
-        raise UsageError("--retry-failed needs the JSONL or CSV --output of the earlier run")
-    if asked.timeout is not None and not 0 < asked.timeout < 1e7:
-        raise UsageError(f"--timeout takes a positive number of seconds, not {asked.timeout:g}")
-
-
-def _engine(
-    asked: RunOptions, options: ModelOptions, first: Task | None
-) -> AbstractContextManager[Engine]:
-    if asked.ray is None:
-        return _local_engine(asked, options, first)
-    from cliptell.archive.cluster import ray_engine
-
-    return ray_engine(asked.ray, options, workers=asked.workers, timeout=asked.timeout)
-
-
-@dataclass
-class _LocalEngine:
-    captioner: Captioner
-
-    @property
-    def model(self) -> ModelInfo:
-        return ModelInfo.of(self.captioner.describer)
-
-    def caption(
-        self, files: Sequence[str], timeline: bool | None, watchers: Mapping[str, Any]
-    ) -> Generator[Result, None, None]:
-        return self.captioner.caption_many(files, timeline=timeline, watchers=watchers)
-
-
 @contextmanager
-def _local_engine(asked: RunOptions, options: ModelOptions, first: Task | None) -> Iterator[Engine]:
+def _engine(asked: RunOptions, options: ModelOptions, first: Task | None) -> Iterator[Engine]:
+    if asked.ray is not None:
+        from cliptell.archive.cluster import ray_engine
+
+        with ray_engine(asked.ray, options, workers=asked.workers, timeout=asked.timeout) as engine:
+            yield engine
+        return
     with closing(Decoders(asked.timeout, asked.workers)) as decoders:
         if first and (sampling := loading.expected_sampling(options)):
             decoders.anticipate(decoding_task(first.path, sampling, first.timeline))
-        yield _LocalEngine(Captioner(loading.load_describer(options), decoders))
+        yield Captioner(loading.load_describer(options), decoders)

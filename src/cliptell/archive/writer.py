@@ -24,8 +24,8 @@ from cliptell.archive.identity import (
 from cliptell.archive.index import Index, frames_of, index_path, removed_path
 from cliptell.archive.matching import Match, Matcher
 from cliptell.archive.options import RunOptions
-from cliptell.archive.plan import ModelInfo, Plan, Planner, Task, main_row, settings_of
-from cliptell.archive.sidecars import Sidecars
+from cliptell.archive.outputs import Sidecars
+from cliptell.archive.plan import Model, Plan, Planner, Task, main_row, settings_of
 from cliptell.archive.tracking import revised
 from cliptell.archive.upgrade import upgrade
 from cliptell.describers.options import ModelOptions
@@ -63,7 +63,7 @@ class ArchiveWriter:
         format: str,
         run: RunOptions,
         options: ModelOptions,
-        model: Callable[[], ModelInfo],
+        model: Callable[[], Model],
         sidecars: Sidecars | None,
     ) -> None:
         self._path, self._run, self._options = path, run, options
@@ -179,7 +179,7 @@ class ArchiveWriter:
         replaced = self._run.overwrite and kept != self._model().embedding_space
         return set() if replaced else self._index.embedded()
 
-    def _choose_embeddings(self, model: ModelInfo) -> None:
+    def _choose_embeddings(self, model: Model) -> None:
         run, kept, space = self._run, self._index.space, model.embedding_space
         if run.keep_embeddings is False:
             return

@@ -13,22 +13,13 @@ import re
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import filterfalse, groupby, islice
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
 from cliptell.errors import InputError
-from cliptell.rows.layouts import (
-    RESULT_FIELDS,
-    Layout,
-    Lines,
-    Record,
-    Table,
-    grouped,
-    render,
-    row_of,
-)
-from cliptell.rows.row import VERSION, DamageError, Key, Row, is_about_a_video, number
+from cliptell.rows.layouts import RESULT_FIELDS, Layout, Lines, Record, Table, render
+from cliptell.rows.row import VERSION, DamageError, Key, Row, number
 from cliptell.storage.atomic import remove_leftovers, replacing
 from cliptell.storage.safeguards import Version, keep_backup, locked, version_of
 from cliptell.text.encoding import encoding_of
@@ -62,7 +53,7 @@ class DamagedFileError(InputError):
     """The file holds results, but a line of it has no one meaning."""
 
 
-class _ConcurrentWrite(Exception):
+class _ConcurrentWrite(InputError):
     """Another program saved the file while it was being rewritten."""
 
 
@@ -80,15 +71,8 @@ def without_garbage_collection() -> Iterator[None]:
 
 def read_rows(path: Path) -> Iterator[Row]:
     """Each row, in little memory. One whose records a sort has parted comes in parts."""
-    with _Reading(path).open() as reading:
-        layout = reading.layout
-        if isinstance(layout, Lines):
-            for record in reading.records():
-                if is_about_a_video(record.fields):
-                    yield row_of(layout, (record,))
-        else:
-            records = (record for record in reading.records() if is_about_a_video(record.fields))
-            yield from (row_of(layout, list(own)) for _, own in groupby(records, layout.group))
+    with (source := _Source(path)).reading() as records:
+        yield from source.layout.rows(records)
 
 
 def write_rows(rows: Iterable[Row], path: Path, format: str) -> None:
@@ -106,36 +90,33 @@ def is_results_file(path: Path, *fields: str) -> bool:
     return False
 
 
-class _Reading:
-    """One pass over a file, which learns how it is written. One that does not exist is empty."""
+class _Source:
+    """Learns how a file is written while it reads it. One that does not exist is empty."""
 
     def __init__(self, path: Path, format: str | None = None) -> None:
-        self._path, self._format = path, format
-        self.version = version_of(path)
-        self.size = self.version[0] if self.version else 0
-        self.padded = False
-        """Whether a power cut has left zeros in place of the last rows."""
+        self.path, self._format = path, format
 
     @contextmanager
-    def open(self) -> Iterator["_Reading"]:
-        path, head = self._path, b""
-        if self.size > MAX_BYTES:
+    def reading(self) -> Iterator[Iterator[Record]]:
+        path, head, version = self.path, b"", version_of(self.path)
+        if version and version[0] > MAX_BYTES:
             cause = f"is over the limit of {MAX_BYTES // 2**30} GiB for a results file"
             raise InputError(path, f"{cause}; split it, or use --shard")
+        self.version: Version = _UNKNOWN
+        """Of the file that was last read whole, or written."""
+        self._padded = False
+        """Whether a power cut has left zeros in place of the last rows."""
         try:
-            with path.open("rb") if self.version else io.BytesIO() as self._stream:
-                head = self._stream.read(_HEAD)
-                format = _format_of(head)
+            with path.open("rb") if version else io.BytesIO() as stream:
+                format = _format_of(head := stream.read(_HEAD))
                 if b"\0" in head and not format:
                     raise self._foreign()
-                named = "csv" if path.suffix.lower() == ".csv" else "jsonl"
-                self.layout: Layout = (
-                    Table() if (self._format or format or named) == "csv" else Lines()
-                )
-                self.mark = next((m for m in _BYTE_ORDER_MARKS if head.startswith(m)), b"")
-                self.encoding = _BYTE_ORDER_MARKS.get(self.mark) or _encoding(self._stream)
-                self._stream.seek(len(self.mark))
-                yield self
+                format = self._format or format or path.suffix.lower().removeprefix(".")
+                self.layout: Layout = Table() if format == "csv" else Lines()
+                self._mark = next((m for m in _BYTE_ORDER_MARKS if head.startswith(m)), b"")
+                self._encoding = _BYTE_ORDER_MARKS.get(self._mark) or _encoding(stream)
+                stream.seek(len(self._mark))
+                yield self.layout.read(self._lines(stream))
         except OSError as error:
             raise InputError(path, f"cannot be read: {error.strerror or error}") from error
         except (DamageError, UnicodeError) as error:
@@ -144,31 +125,29 @@ class _Reading:
             raise self._foreign(f" ({error})") from None
         if not self.layout.holds_results:
             raise self._foreign()
+        self.version = version
 
-    def records(self) -> Iterator[Record]:
-        return self.layout.read(self._lines())
-
-    def _lines(self) -> Iterator[str]:
-        text = io.TextIOWrapper(self._stream, self.encoding, "surrogateescape", newline="")
+    def _lines(self, stream: BinaryIO) -> Iterator[str]:
+        text = io.TextIOWrapper(stream, self._encoding, "surrogateescape", newline="")
         for place, line in enumerate(text, 1):
             if line[-1] not in "\r\n":
-                self.padded = line[-1] == "\0"
+                self._padded = line[-1] == "\0"
                 if not (line := line.rstrip("\0")):
                     return
             elif not line.isascii() and _UNDECODED.search(line):
-                raise DamageError(f"line {place} is not in {self.encoding}, as the others are")
+                raise DamageError(f"line {place} is not in {self._encoding}, as the others are")
             yield line
 
     def _foreign(self, cause: str = "") -> ForeignFileError:
         kind = self._format.upper() if self._format else "JSONL or CSV"
-        return ForeignFileError(self._path, f"does not hold cliptell's {kind} results{cause}")
+        return ForeignFileError(self.path, f"does not hold cliptell's {kind} results{cause}")
 
 
-class ResultFile:
+class ResultFile(_Source):
     """A results file in memory, to be changed. By default its content gives the `format`."""
 
     def __init__(self, path: Path, format: str | None = None) -> None:
-        self.path, self._format = path, format
+        super().__init__(path, format)
         self._load()
 
     def refresh(self) -> None:
@@ -179,14 +158,13 @@ class ResultFile:
     @property
     def finished(self) -> list[Row]:
         """The rows, but for one that a power cut may have left unfinished."""
-        doubtful = set(self._cut_short())
+        doubtful = set(self.layout.cut_short(self._records))
         return [row for row, own in self._sources.items() if not doubtful.issuperset(own)]
 
     def append(self, row: Row) -> None:
         """Add a row in one write."""
         with self._turn():
-            self.refresh()
-            records = self._layout.records(row)
+            records = self.layout.records(row)
             text = "".join(record.text for record in records)
             if self._settle_the_end(text) or not self._can_append(text):
                 self._save(self._records + records)
@@ -198,20 +176,17 @@ class ResultFile:
 
     def change(self, edit: Callable[[], Iterable[Change]]) -> None:
         """Save the changes that `edit` gives for `rows` as they are now."""
-        with self._turn():
-            while True:
-                self.refresh()
-                with suppress(_ConcurrentWrite):
-                    if changes := [(old, new) for old, new in edit() if old is not new]:
-                        self._apply(changes)
-                    return
+        while True:
+            with suppress(_ConcurrentWrite), self._turn():
+                if changes := [(old, new) for old, new in edit() if old is not new]:
+                    self._apply(changes)
+                return
 
     def mend(self) -> None:
         """Leave a file that other programs can read, and nothing of a run that was killed."""
         with self._turn():
-            self.refresh()
             remove_leftovers(self.path)
-            if (self._layout.fragment and self._settle_the_end("")) or not self._reading.size:
+            if (self.layout.fragment and self._settle_the_end("")) or not self._size:
                 self._save(self._records)
                 self._load()
 
@@ -220,23 +195,20 @@ class ResultFile:
         self.rows: dict[Key, list[Row]] = {}
         """A key has several where a person has repeated a line."""
         self._sources: dict[Row, list[Record]] = {}
-        self.version: Version = _UNKNOWN
-        with _Reading(self.path, self._format).open() as self._reading:
-            self._layout = self._reading.layout
-            self._records = list(self._reading.records())
+        with self.reading() as records:
+            self._records = list(records)
             self._enter(self._records)
-        if any((number(row.facts.get("version")) or 0) > VERSION for row in self._sources):
-            raise InputError(self.path, "has rows of a newer cliptell; upgrade to change it")
-        self.version = self._reading.version
+            if any((number(row.facts.get("version")) or 0) > VERSION for row in self._sources):
+                raise InputError(self.path, "has rows of a newer cliptell; upgrade to change it")
 
     def _enter(self, records: Iterable[Record]) -> None:
-        for own in grouped(self._layout, records):
-            row = row_of(self._layout, own)
+        for own in self.layout.grouped(records):
+            row = self.layout.row(own)
             self._sources[row] = own
             self.rows.setdefault(row.key, []).append(row)
 
     def _apply(self, changes: Sequence[Change]) -> None:
-        self.version, layout = _UNKNOWN, self._layout  # Should this fail, read again.
+        layout = self.layout
         if added := [new for old, new in changes if new and not old]:
             self._settle_the_end("")
         replaced: dict[Record, list[Record]] = {}
@@ -250,7 +222,7 @@ class ResultFile:
         records = [new for old in self._records for new in replaced.get(old, (old,))]
         records += [record for row in added for record in layout.records(row)]
         self._save(records)
-        if _is_widened(layout) or not all(o and n and o.key == n.key for o, n in changes):
+        if layout.widened or not all(o and n and o.key == n.key for o, n in changes):
             self._load()
             return
         self._records = records
@@ -259,32 +231,15 @@ class ResultFile:
             self._sources[new := layout.row(own)] = own
             self.rows[old.key] = [new if row is old else row for row in self.rows[old.key]]
 
-    def _cut_short(self) -> list[Record]:
-        """The records at the end that may be only the start of a row."""
-        layout = self._layout
-        if not isinstance(layout, Table):
-            return []
-        partial = [record for record in self._records[-1:] if layout.lacks_its_end(record)]
-        whole = self._records[: len(self._records) - len(partial)]
-        if (partial or layout.fragment) and is_about_a_video(whole[-1].fields):
-            # The records before it may be the earlier segments of the same video.
-            own = next(own for own in self._sources.values() if whole[-1] in own)
-            earlier = [record for record in own if record not in partial]
-            row = layout.row(earlier)
-            early = all(not c.corrected and c.end < (row.duration or 0) for c in row.captions)
-            if row.captions and early and earlier == whole[-len(earlier) :]:
-                return earlier + partial
-        return partial
-
     def _settle_the_end(self, coming: str) -> bool:
         """Remove an unfinished end, and say whether there was one.
 
         It is surely cliptell's if the text `coming` begins with it. Otherwise a person may have
         typed it: a record with a caption stays, and anything else is kept in a backup.
         """
-        doubtful, fragment = self._cut_short(), self._layout.fragment
+        doubtful, fragment = self.layout.cut_short(self._records), self.layout.fragment
         if not doubtful and not fragment:
-            return self._reading.padded
+            return self._padded
         text = "".join(record.text for record in doubtful) + fragment
         text = text.encode(errors="ignore").decode()  # Without half a character.
         if not (coming.startswith(text) or Table().header.text.startswith(text)):
@@ -293,19 +248,19 @@ class ResultFile:
             backup = keep_backup(self.path).name
             _log.warning("%s: its last row was cut short; the old file is %s", self.path, backup)
         del self._records[len(self._records) - len(doubtful) :]
-        self._layout.fragment = ""
+        self.layout.fragment = ""
         return True
 
     def _can_append(self, text: str) -> bool:
-        if not self._reading.size or _is_widened(self._layout) or self._needs_a_mark(text):
+        if not self._size or self.layout.widened or self._needs_a_mark(text):
             return False
         with suppress(UnicodeError):
-            text.encode(self._reading.encoding)
+            text.encode(self._encoding)
             return bool(self._records) and self._records[-1].text.endswith(("\n", "\r"))
         return False
 
     def _append(self, text: str) -> None:
-        data = text.encode(self._reading.encoding)
+        data = text.encode(self._encoding)
         try:
             with self.path.open("ab", buffering=0) as stream:
                 size = stream.tell()
@@ -315,82 +270,78 @@ class ResultFile:
                 except OSError:
                     stream.truncate(size)  # Other programs should never meet half a row.
                     raise
-                expected = stream.tell() if size == self._reading.size else -1
+                expected = stream.tell() if size == self._size else -1
         except OSError as error:
             cause = f"cannot be written: {error.strerror}; the same command will carry on"
             raise InputError(self.path, cause) from error
         self._saved(expected)
 
     def _save(self, records: Sequence[Record]) -> None:
-        seen, layout, self.version = self._reading.version, self._layout, _UNKNOWN
-        if seen and not os.access(self.path, os.W_OK):
+        layout = self.layout
+        if self.version and not os.access(self.path, os.W_OK):
             raise InputError(self.path, "cannot be written: it is read-only")
-        texts = [layout.widen(r) if isinstance(layout, Table) else r.text for r in records]
+        texts = [layout.widen(record) for record in records]
         for place, text in enumerate(texts if layout.fragment else texts[:-1]):
             if not text.endswith(("\n", "\r")):
                 texts[place] += layout.newline
         data = self._encoded("".join(texts) + layout.fragment)
         with replacing(self.path) as scratch:
             scratch.write_bytes(data)
-            if version_of(self.path) != seen:
-                raise _ConcurrentWrite
+            if version_of(self.path) != self.version:
+                cause = "was saved by another program just now; the same command will carry on"
+                raise _ConcurrentWrite(self.path, cause)
             with suppress(OSError):  # Some mounts have no modes to set.
                 shutil.copymode(self.path, scratch)
         self._saved(len(data))
 
     def _saved(self, size: int) -> None:
-        version, reading = version_of(self.path), self._reading
+        version, self._padded = version_of(self.path), False
         self.version = version if version and version[0] == size else _UNKNOWN
-        reading.version, reading.size, reading.padded = version, size, False
+
+    @property
+    def _size(self) -> int:
+        return self.version[0] if self.version else 0
 
     def _needs_a_mark(self, text: str) -> bool:
         """Without a byte order mark, Excel garbles every accent of a CSV in UTF-8."""
-        layout, reading = self._layout, self._reading
-        unmarked = isinstance(layout, Table) and not reading.mark and reading.encoding == "utf-8"
-        return unmarked and not (reading.size and text.isascii())
+        unmarked = isinstance(self.layout, Table) and not self._mark and self._encoding == "utf-8"
+        return unmarked and not (self._size and text.isascii())
 
     def _encoded(self, text: str) -> bytes:
-        reading = self._reading
         if self._needs_a_mark(text):
-            reading.mark = codecs.BOM_UTF8
+            self._mark = codecs.BOM_UTF8
         try:
-            return reading.mark + text.encode(reading.encoding, "surrogateescape")
+            return self._mark + text.encode(self._encoding, "surrogateescape")
         except UnicodeError:
             if re.search("[\x80-\xff]{4}", text):  # Another script, which would be garbled.
                 cause = "is in an encoding that cliptell cannot add to; save it as UTF-8"
                 raise InputError(self.path, cause) from None
-            _log.warning(
-                "%s: is now UTF-8, as its encoding lacks a character of a new row; "
-                "the file as it was is %s",
-                self.path,
-                keep_backup(self.path).name,
-            )
-            reading.mark, reading.encoding = b"", "utf-8"
+            cause = "is now UTF-8, as its encoding lacks a character of a new row"
+            backup = keep_backup(self.path).name
+            _log.warning("%s: %s; the file as it was is %s", self.path, cause, backup)
+            self._mark, self._encoding = b"", "utf-8"
             return self._encoded(text)
 
     @contextmanager
     def _turn(self) -> Iterator[None]:
         """A run and a server may both be writing."""
         with locked(self.path, "turn", wait=120):
+            self.refresh()
             try:
                 yield
-            except _ConcurrentWrite:
-                cause = "was saved by another program just now; the same command will carry on"
-                raise InputError(self.path, cause) from None
+            except BaseException:
+                self.version = _UNKNOWN  # What is in memory may not have been saved.
+                raise
 
 
 def _span_of(record: Record) -> tuple[float, ...]:
     return tuple(number(record.fields.get(name)) or 0.0 for name in ("start", "end"))
 
 
-def _is_widened(layout: Layout) -> bool:
-    return isinstance(layout, Table) and layout.widened
-
-
 def _encoding(stream: BinaryIO) -> str:
     """Only the lines that are not ASCII say anything of it."""
     stream.seek(0)
-    sample = b"".join(islice(filterfalse(bytes.isascii, stream), 5000))
+    sample = b"".join(islice((line for line in stream if not line.isascii()), 5000))
     sample = sample[:-4096] + _HALF_A_CHARACTER.sub(b"", sample[-4096:])
     try:
         return "utf-8" if sample.isascii() else codecs.lookup(encoding_of(sample)).name

@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from itertools import chain, groupby, islice
 from typing import Any
 
 from pydantic_core import from_json
@@ -68,6 +68,7 @@ class Lines:
     fragment: str = ""
     """What follows the last record, if the file ends in the middle of one."""
     holds_results: bool = True
+    widened = False
 
     def read(self, lines: Iterable[str]) -> Iterator[Record]:
         found = False
@@ -105,12 +106,24 @@ class Lines:
         self.fragment = line
         return {}
 
-    def group(self, record: Record) -> object:
-        """The same for the records of one row."""
-        return record
+    def grouped(self, records: Iterable[Record]) -> Iterable[list[Record]]:
+        """The records of each row, in the order of its first."""
+        return ([record] for record in records if is_about_a_video(record.fields))
+
+    def rows(self, records: Iterable[Record]) -> Iterator[Row]:
+        return map(self.row, self.grouped(records))
 
     def row(self, records: Sequence[Record]) -> Row:
-        return Row(records[0].fields)
+        try:
+            return Row(records[0].fields)
+        except DamageError as error:
+            raise DamageError(f"line {records[0].line}: {error}") from None
+
+    def widen(self, record: Record) -> str:
+        return record.text
+
+    def cut_short(self, records: Sequence[Record]) -> list[Record]:
+        return []  # Half a line of JSON is only ever a `fragment`.
 
     def records(self, row: Row, old: Sequence[Record] = ()) -> list[Record]:
         return [Record(json_line(row.data) + self.newline, row.data)]
@@ -173,15 +186,24 @@ class Table:
         finally:
             csv.field_size_limit(usual)
 
-    def group(self, record: Record) -> object:
+    def grouped(self, records: Iterable[Record]) -> Iterable[list[Record]]:
         """A video's segments are one row, wherever a sort has put them."""
-        cells = record.fields
-        if not _is_segment(cells):
-            return record
-        return cells["file"], cells.get("fingerprint", "").strip()
+        groups: dict[object, list[Record]] = {}
+        for record in (record for record in records if is_about_a_video(record.fields)):
+            groups.setdefault(_group(record), []).append(record)
+        return groups.values()
+
+    def rows(self, records: Iterable[Record]) -> Iterator[Row]:
+        records = (record for record in records if is_about_a_video(record.fields))
+        return (self.row(list(own)) for _, own in groupby(records, _group))
 
     def row(self, records: Sequence[Record]) -> Row:
-        return fold([{n: from_cell(cell) for n, cell in r.fields.items()} for r in records])
+        try:
+            return fold([{n: from_cell(cell) for n, cell in r.fields.items()} for r in records])
+        except DamageError as error:
+            for record in records[1:]:  # Finds the one at fault, if that is not the first.
+                self.row([record])
+            raise DamageError(f"line {records[0].line}: {error}") from None
 
     def records(self, row: Row, old: Sequence[Record] = ()) -> list[Record]:
         """`old`, in order of time, are the row's records so far. Unchanged cells stay as typed."""
@@ -219,7 +241,20 @@ class Table:
             return record.text
         return self.line(record.fields)
 
-    def lacks_its_end(self, record: Record) -> bool:
+    def cut_short(self, records: Sequence[Record]) -> list[Record]:
+        """The records at the end that may be only the start of a row."""
+        partial = [record for record in records[-1:] if self._lacks_its_end(record)]
+        whole = records[: len(records) - len(partial)]
+        if (partial or self.fragment) and is_about_a_video(whole[-1].fields):
+            # The records before it may be the earlier segments of the same video.
+            earlier = next(own for own in self.grouped(whole) if whole[-1] in own)
+            row = self.row(earlier)
+            early = all(not c.corrected and c.end < (row.duration or 0) for c in row.captions)
+            if row.captions and early and earlier == whole[-len(earlier) :]:
+                return earlier + partial
+        return partial
+
+    def _lacks_its_end(self, record: Record) -> bool:
         """Whether it has no line end, stops short, and has times as cliptell writes them."""
         if record.text.endswith(("\n", "\r")) or not (cells := record.fields):
             return False
@@ -267,25 +302,6 @@ class Table:
 
 
 Layout = Lines | Table
-
-
-def row_of(layout: Layout, records: Sequence[Record]) -> Row:
-    try:
-        return layout.row(records)
-    except DamageError as error:
-        if len(records) > 1:  # Finds the one at fault.
-            for record in records:
-                row_of(layout, [record])
-        raise DamageError(f"line {records[0].line}: {error}") from None
-
-
-def grouped(layout: Layout, records: Iterable[Record]) -> Iterable[list[Record]]:
-    """The records of each row, in the order of its first."""
-    groups: dict[object, list[Record]] = {}
-    for record in records:
-        if is_about_a_video(record.fields):
-            groups.setdefault(layout.group(record), []).append(record)
-    return groups.values()
 
 
 def render(rows: Iterable[Row], format: str) -> Iterator[str]:
@@ -375,6 +391,12 @@ def fold(records: Sequence[Mapping[str, Any]]) -> Row:
             lists = (items_of(_json(r[name]), r.get("start"), r.get("end")) for r in filled)
             data = with_track(data, name.removeprefix(TRACK), distinct(chain.from_iterable(lists)))
     return Row(data)
+
+
+def _group(record: Record) -> object:
+    """The same for the records of one row."""
+    cells = record.fields
+    return (cells["file"], cells.get("fingerprint", "").strip()) if _is_segment(cells) else record
 
 
 def _is_segment(cells: Mapping[str, Any]) -> bool:

@@ -25,22 +25,30 @@ from cliptell.archive.search.ranking import Ranking, Reason
 from cliptell.archive.search.words import phrase
 from cliptell.errors import UsageError
 from cliptell.results import SPEECH
-from cliptell.rows.row import Key, Row
-from cliptell.storage.safeguards import Version, version_of
+from cliptell.rows.row import Key
+from cliptell.storage.safeguards import version_of
 
 _ID = re.compile(r"[0-9a-f]{16}(-[0-9a-f]+)+")
 
 
 class Collection:
-    """Threads may share one. Nothing is read until it is needed, and each call sees the files as
-    they are then. A call that takes an id raises `KeyError` for one that is unknown."""
+    """The part of `Archive` that needs only the index. Nothing is read until it is needed."""
 
     def __init__(self, paths: Sequence[Path]) -> None:
-        self.catalogs = [Catalog(path, number) for number, path in enumerate(paths)]
-        self._embeddings = Embeddings(self.catalogs)
+        self._catalogs = [Catalog(path, number) for number, path in enumerate(paths)]
+        self._embeddings = Embeddings(self._catalogs)
         self._lock = threading.RLock()
 
-    def search(self, text: str, top: int | None, offset: int, options: SearchOptions) -> Hits:
+    def search(
+        self, query: str = "", top: int | None = 10, *, offset: int = 0, **options: Any
+    ) -> Hits:
+        """The `top` segments that fit after the first `offset`; all of them if `top` is None.
+
+        Without a query they come in the files' order. The options are those of `SearchOptions`.
+        """
+        return self._search(query, top, offset, SearchOptions(**options))
+
+    def _search(self, text: str, top: int | None, offset: int, options: SearchOptions) -> Hits:
         if offset < 0 or (top is not None and top < 0):
             raise UsageError("top and offset cannot be negative")
         query, (left_out, parameters), like = Query.parse(text), options.left_out(), options.like
@@ -59,11 +67,11 @@ class Collection:
         example = embed_picture(like, space) if space and not isinstance(like, Hit | None) else None
 
         with self._current():
-            if negates(text) and Holders(self.catalogs, phrase(text)).spans:
+            if negates(text) and Holders(self._catalogs, phrase(text)).spans:
                 query = Query.parse(text, negation=False)  # Such as "to be or not to be".
             if space:
                 self._embeddings.refresh()
-            allowed = each_segment(self.catalogs, left_out, *parameters) == 0
+            allowed = each_segment(self._catalogs, left_out, *parameters) == 0
             if isinstance(like, Hit):
                 first, catalog, segment = self._find_segment(like.id)
                 example = self._embeddings.mean_frame(catalog, segment)
@@ -71,7 +79,7 @@ class Collection:
             ranking, groups = None, [np.flatnonzero(allowed)]
             if text.strip() or like is not None:
                 ranking = Ranking(
-                    self.catalogs,
+                    self._catalogs,
                     query,
                     allowed,
                     self._embeddings,
@@ -81,7 +89,7 @@ class Collection:
                 groups = [np.flatnonzero(ranking.fits), np.flatnonzero(ranking.near)]
             keys = [-ranking.scores] if ranking else []
             if order := SORT_KEYS[options.order]:
-                keys.append(each_segment(self.catalogs, order))
+                keys.append(each_segment(self._catalogs, order))
             listed = np.concatenate(
                 [
                     group[np.lexsort([key[group] for key in keys])] if keys else group
@@ -101,7 +109,7 @@ class Collection:
             first, catalog, number = self._find_video(video)
             return self._hits(first + segment for segment in _Video(catalog, number).ids)
 
-    def home(self, id: str) -> tuple[int, Key]:
+    def _home(self, id: str) -> tuple[int, Key]:
         """Which results file holds a video or a segment, and the key of its row."""
         with self._current():
             _, catalog, number = self._find_video(id.partition("-")[0])
@@ -117,20 +125,10 @@ class Collection:
         ) GROUP BY folder"""
         totals: Counter[str] = Counter()
         with self._current():
-            for folder, count in (row for own in self.catalogs for row in own.select(query)):
+            for folder, count in (row for own in self._catalogs for row in own.select(query)):
                 while folder := folder.rpartition("/")[0]:
                     totals[folder] += count
         return dict(sorted(totals.items()))
-
-    def update(self, number: int, row: Row, before: Version, after: Version) -> None:
-        """Spares a rebuild where a results file has gone from `before` to `after` by a change to
-        this row's captions alone."""
-        with self._lock:
-            self.catalogs[number].reword(row, before, after)
-
-    def warm(self) -> None:
-        """Load now what the first search would wait for."""
-        self.search("a picture", 0, 0, SearchOptions())
 
     @property
     def without_pictures(self) -> list[Path]:
@@ -138,29 +136,29 @@ class Collection:
         with self._current():
             self._embeddings.refresh()
             whole = [path for path, own in self._embeddings.pictures.items() if own.complete]
-            return [own.path for own in self.catalogs if len(own) and own.path not in whole]
+            return [own.path for own in self._catalogs if len(own) and own.path not in whole]
 
     @property
     def revision(self) -> str:
         """Changes whenever the rows do."""
-        versions = repr([version_of(catalog.path) for catalog in self.catalogs])
+        versions = repr([version_of(catalog.path) for catalog in self._catalogs])
         return hashlib.blake2b(versions.encode(), digest_size=8).hexdigest()
 
     def __len__(self) -> int:
         left_out, parameters = SearchOptions().left_out()
         with self._current():
-            return int((each_segment(self.catalogs, left_out, *parameters) == 0).sum())
+            return int((each_segment(self._catalogs, left_out, *parameters) == 0).sum())
 
     @contextmanager
     def _current(self) -> Iterator[None]:
         with self._lock, ExitStack() as stack:
             # In one order, so that two processes never wait for each other.
-            for catalog in sorted(self.catalogs, key=lambda catalog: catalog.path):
+            for catalog in sorted(self._catalogs, key=lambda catalog: catalog.path):
                 stack.enter_context(catalog.current())
             yield
 
     def _find_video(self, id: str) -> tuple[int, Catalog, int]:
-        for first, catalog in numbered(self.catalogs):
+        for first, catalog in numbered(self._catalogs):
             if (number := catalog.video(id)) is not None:
                 return first, catalog, number
         raise KeyError(id)
@@ -173,7 +171,7 @@ class Collection:
     def _hits(self, segments: Iterable[int], ranking: Ranking | None = None) -> list[Hit]:
         query = """SELECT video, start, end, caption, other, confidence, corrected, model
             FROM catalog_segments WHERE id = ?"""
-        sources, videos = list(numbered(self.catalogs))[::-1], dict[tuple[int, int], _Video]()
+        sources, videos = list(numbered(self._catalogs))[::-1], dict[tuple[int, int], _Video]()
         hits = []
         for segment in segments:
             first, catalog = next(source for source in sources if source[0] <= segment)
