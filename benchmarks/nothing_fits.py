@@ -3,18 +3,23 @@
     cliptell caption DATA/msrvtt/test --output test.jsonl
     python benchmarks/nothing_fits.py test.jsonl --data DATA
 
+Results that have embeddings are searched as they are. Of others only the captions are taken, with
+the stored features of `--frames` frames.
+
 A subject is absent if none of the 20 human captions of any clip names it. Up to half of those
 queries are the subject alone; the rest are people's captions of photos that begin with it, whose
-setting a clip may well have. The thresholds were chosen on the clips and subjects of `--split val`,
-with from 3 to 243 `--clips`.
+setting a clip may well have. The thresholds were chosen on the subjects of `--split val`, in
+archives of 5 to 495 validation and training clips, and of 10 and 120 COCO photos.
 """
 
 import random
+from contextlib import contextmanager
 
 from search_data import (
     SUBJECTS,
     Material,
     arguments,
+    cached_queries,
     clips,
     recall,
     searching,
@@ -22,9 +27,23 @@ from search_data import (
     short_query,
 )
 
+from cliptell import Archive
 from cliptell.annotations import read_predictions
+from cliptell.archive.index import Index, index_path
 
 EACH = 100
+
+
+@contextmanager
+def opened(args, material):
+    if args.clips or not Index(index_path(args.results)).space:
+        print(f"Searching these captions with {args.frames} stored frames a clip.\n")
+        with searching(material, read_predictions(args.results), args.cache) as archive:
+            yield archive
+    else:
+        print("Searching these results with their own embeddings.\n")
+        with cached_queries(args.cache):
+            yield Archive(args.results)
 
 
 def main():
@@ -49,7 +68,7 @@ def main():
         ],
     }
     descriptions = material.descriptions(args.seed)
-    with searching(material, read_predictions(args.results), args.cache) as archive:
+    with opened(args, material) as archive:
         fitting, every = recall(archive, descriptions)
         print("| Query | Queries | Nothing fits |\n|---|---|---|")
         for kind, queries in kinds.items():

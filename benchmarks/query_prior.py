@@ -14,7 +14,7 @@ from safetensors.numpy import save_file
 from torch.nn.functional import cross_entropy
 
 from cliptell.annotations import read_annotations
-from cliptell.archive.search.pictures import PRIOR, hubness
+from cliptell.archive.search.encoder import PRIOR, hubness
 from cliptell.config import PINNED
 from cliptell.onnx.text import load_text_encoder
 from cliptell.storage.features import FeatureFile

@@ -52,14 +52,14 @@ class CachedEncoder:
     """SigLIP's text encoder, which embeds no text twice."""
 
     def __init__(self, folder):
-        self.folder, self.encoder = folder, None
+        self.folder, self.encoder = folder, load_text_encoder(*SPACE)
+        self.tokenize = self.encoder.tokenize
         folder.mkdir(parents=True, exist_ok=True)
 
     def embed(self, texts):
         paths = [self.folder / f"{hashlib.sha1(text.encode()).hexdigest()}.npy" for text in texts]
         for text, path in zip(texts, paths, strict=True):
             if not path.exists():
-                self.encoder = self.encoder or load_text_encoder(*SPACE)
                 np.save(path, self.encoder.embed([text])[0])
         return np.array([np.load(path) for path in paths])
 
@@ -77,6 +77,10 @@ def arguments(description):
     return parser
 
 
+def cached_queries(folder):
+    return mock.patch("cliptell.onnx.text.load_text_encoder", return_value=CachedEncoder(folder))
+
+
 @contextmanager
 def searching(material, captions, cache, speech=None):
     """An archive of the material, with a caption and perhaps some speech for each clip."""
@@ -87,8 +91,7 @@ def searching(material, captions, cache, speech=None):
         lines = enumerate((speech or {}).get(clip, ()))
         said = tuple(Speech(3 * n, 3 * n + 3, line) for n, line in lines)
         results.append(Result(clip, 12, caption, (segment,), "d2", speech=said))
-    loader = mock.patch("cliptell.onnx.text.load_text_encoder", return_value=CachedEncoder(cache))
-    with tempfile.TemporaryDirectory() as folder, loader:
+    with tempfile.TemporaryDirectory() as folder, cached_queries(cache):
         path = Path(folder, "results.jsonl")
         path.write_text("".join(json.dumps(result.to_row()) + "\n" for result in results))
         if any(map(len, material.features.values())):
@@ -104,7 +107,7 @@ def recall(archive, queries):
     found, top = np.zeros((2, 3)), 40 if archive.without_pictures else 10  # Words alone tie often.
     for clip, query in queries.items():
         hits = archive.search(query, top, weak=True)
-        if own := next((hit for hit in hits if hit.file == clip), None):
+        if own := next((hit for hit in hits if Path(hit.file).stem == clip), None):
             level = [place for place, hit in enumerate(hits) if hit.score == own.score]
             found[int(own.weak) :] += ((np.array([1, 5, 10]) - level[0]) / len(level)).clip(0, 1)
     return [" | ".join(f"{100 * n / len(queries):.1f}%" for n in row) for row in found]

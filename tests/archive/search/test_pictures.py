@@ -8,12 +8,14 @@ import pytest
 from PIL import Image, ImageDraw
 
 from cliptell.archive.archive import Archive
-from cliptell.archive.search import embeddings, pictures
+from cliptell.archive.search import embeddings
+from cliptell.archive.search.encoder import hubness, query_prior, shifted
 from cliptell.config import EncoderConfig
 from cliptell.describers import frames
 from cliptell.errors import CliptellError
 from cliptell.onnx import text, vision
 from cliptell.results import Result, Segment, Speech
+from cliptell.vectors import unit
 from tests.archive.pretend import SPACE, Model, caption, edit, film, load
 from tests.fakes import COLOURS, FakeDescriber, FakeTextEncoder, write_colours
 
@@ -88,11 +90,10 @@ def test_mistakes_get_one_line(search):
 
 
 def test_only_the_bundled_encoders_queries_are_shifted_and_not_far():
-    embedding = np.random.default_rng(0).normal(size=768).astype(np.float32)
-    plain = pictures.as_query(embedding, "another/encoder")
-    shifted = pictures.as_query(embedding, "google/siglip-base-patch16-224")
-    assert np.allclose(plain, embedding / np.linalg.norm(embedding))
-    assert 0.01 < np.linalg.norm(shifted - plain) < 0.5
+    query = unit(np.random.default_rng(0).normal(size=768))
+    assert np.array_equal(shifted(query, query_prior("another/encoder", 768)), query)
+    moved = shifted(query, query_prior("google/siglip-base-patch16-224", 768))
+    assert 0.01 < np.linalg.norm(moved - query) < 0.5
 
 
 def test_paths_open_from_any_folder(search, monkeypatch, tmp_path):
@@ -146,10 +147,10 @@ def test_speech_is_found_at_its_time_and_named_as_the_match(out, space):
 
 
 def test_a_picture_that_suits_every_query_is_marked_down():
-    prior = pictures._prior("google/siglip-base-patch16-224", 768)
+    prior = query_prior("google/siglip-base-patch16-224", 768)
     odd = np.random.default_rng(0).normal(size=768)
-    means = pictures.unit(np.array([prior["mean"], odd], np.float32))
-    hub, other = pictures.hubness(means, prior["mean"], prior["axes"])
+    means = unit(np.array([prior["mean"], odd], np.float32))
+    hub, other = hubness(means, prior["mean"], prior["axes"])
     assert hub > 0.3 > abs(other)
 
 
@@ -209,3 +210,5 @@ def test_siglip_tells_what_is_there_from_what_is_not():
     for query in ("a circle that is not red", "a circle -red"):
         assert sorted(hit.file for hit in archive.search(query)) == ["1.png", "2.png"]
     assert archive.search(like="2.png")[0].file == "2.png"
+    words = "grass", "duck", "giraffe", "cello"
+    assert list(filter(archive._encoder(space).is_rare, words)) == ["giraffe", "cello"]

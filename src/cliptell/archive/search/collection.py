@@ -9,6 +9,7 @@ import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,8 @@ import numpy as np
 from cliptell.archive.hits import Hit, Hits, segment_ids, video_id
 from cliptell.archive.identity import locate
 from cliptell.archive.search.catalog import Catalog, each_segment, numbered
-from cliptell.archive.search.embeddings import NO_EMBEDDINGS, Embeddings, embed_picture
+from cliptell.archive.search.embeddings import Embeddings
+from cliptell.archive.search.encoder import embed_picture, load_query_encoder
 from cliptell.archive.search.matches import Holders
 from cliptell.archive.search.options import SORT_KEYS, SearchOptions
 from cliptell.archive.search.query import Query, negates
@@ -37,6 +39,7 @@ class Collection:
     def __init__(self, paths: Sequence[Path]) -> None:
         self._catalogs = [Catalog(path, number) for number, path in enumerate(paths)]
         self._embeddings = Embeddings(self._catalogs)
+        self._encoder = cache(load_query_encoder)
         self._lock = threading.RLock()
 
     def search(
@@ -61,9 +64,12 @@ class Collection:
         with self._lock:
             describes = bool(query.description or query.exclusions)
             space = self._embeddings.space if describes or like is not None else None
-            reads = space and describes and self._embeddings.reads_text(space)
+            encoder = self._encoder(space) if space and describes else None
         if like is not None and not space:
-            raise UsageError(NO_EMBEDDINGS)
+            raise UsageError(
+                "a picture is compared with embeddings, and there are none; "
+                "run cliptell caption again with --keep-embeddings"
+            )
         example = embed_picture(like, space) if space and not isinstance(like, Hit | None) else None
 
         with self._current():
@@ -74,17 +80,12 @@ class Collection:
             allowed = each_segment(self._catalogs, left_out, *parameters) == 0
             if isinstance(like, Hit):
                 first, catalog, segment = self._find_segment(like.id)
-                example = self._embeddings.mean_frame(catalog, segment)
+                example = self._embeddings.files[catalog.number].mean_frame(segment)
                 allowed[first + segment] = False
             ranking, groups = None, [np.flatnonzero(allowed)]
             if text.strip() or like is not None:
                 ranking = Ranking(
-                    self._catalogs,
-                    query,
-                    allowed,
-                    self._embeddings,
-                    space if reads else None,
-                    example,
+                    self._catalogs, query, allowed, self._embeddings, encoder, example
                 )
                 groups = [np.flatnonzero(ranking.fits), np.flatnonzero(ranking.near)]
             keys = [-ranking.scores] if ranking else []
@@ -135,8 +136,8 @@ class Collection:
         """The results files in which some videos have captions but no embeddings."""
         with self._current():
             self._embeddings.refresh()
-            whole = [path for path, own in self._embeddings.pictures.items() if own.complete]
-            return [own.path for own in self._catalogs if len(own) and own.path not in whole]
+            lacking = [own.catalog for own in self._embeddings.files if not own.complete]
+            return [catalog.path for catalog in lacking if len(catalog)]
 
     @property
     def revision(self) -> str:

@@ -1,50 +1,30 @@
-"""The embeddings of all of an archive's results files, and the encoders for its queries."""
+"""How well each segment's frames match a query. Scores are NaN for a segment without frames."""
 
-import logging
-import os
-from collections.abc import Sequence
-from functools import lru_cache
-from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from cliptell.archive.index import Frames, video_key
 from cliptell.archive.search.catalog import Catalog, numbered
+from cliptell.archive.search.encoder import Floats, Space, hubness, query_prior
 from cliptell.archive.search.matches import Mask, Scores
-from cliptell.archive.search.pictures import Floats, Pictures
-from cliptell.errors import CliptellError, UsageError
+from cliptell.archive.search.tables import SEGMENTS
+from cliptell.errors import InputError, UsageError
 from cliptell.vectors import unit
-
-if TYPE_CHECKING:
-    from cliptell.onnx.text import OnnxTextEncoder
-
-_log = logging.getLogger(__name__)
 
 SHORTLIST = 1000
 """How many segments are scored on all of their frames."""
-NO_EMBEDDINGS = (
-    "a picture is compared with embeddings, and there are none; "
-    "run cliptell caption again with --keep-embeddings"
-)
 
-Space = tuple[str, str]
-
-
-class Look(NamedTuple):
-    """For each segment: its score, and the time of its best frame. NaN where it is not known."""
-
-    scores: Scores
-    times: Scores
+_PEAK_SHARE, _PEAK_TEMPERATURE = 0.3, 0.01  # chosen on validation clips
 
 
 class Embeddings:
-    """Call `refresh` within the catalogs' `current`, and then the methods that give scores."""
+    """Those of all results files. Call `refresh` within the catalogs' `current`, then the rest."""
 
     def __init__(self, catalogs: Sequence[Catalog]) -> None:
         self._catalogs = catalogs
-        self._encoders: dict[Space, OnnxTextEncoder | None] = {}
-        self.pictures: dict[Path, Pictures] = {}
-        self.embed = lru_cache(256)(self._embed)  # Each page of hits asks for the same.
+        self.files = [Pictures(catalog) for catalog in catalogs]
 
     @property
     def space(self) -> Space | None:
@@ -54,85 +34,133 @@ class Embeddings:
                 raise UsageError(f"{path}: was made with another frame encoder; search it apart")
         return spaces[0][1] if spaces else None
 
-    def reads_text(self, space: Space) -> bool:
-        """Load the text encoder, which may mean a download."""
-        if space not in self._encoders:
-            from cliptell.onnx.text import load_text_encoder
-
-            try:
-                self._encoders[space] = load_text_encoder(*space)
-            except CliptellError as error:
-                self._encoders[space] = None
-                _log.warning("searching the captions only: %s", error)
-        return self._encoders[space] is not None
-
-    def _embed(self, space: Space, text: str) -> Floats:
-        encoder = self._encoders[space]
-        assert encoder
-        return unit(encoder.embed([text])[0])
-
     def refresh(self) -> None:
-        for catalog in self._catalogs:
-            known = self.pictures.pop(catalog.path, None)
-            if space := catalog.index.space:
-                if not known or known.revision != catalog.index.fact("embeddings"):
-                    known = Pictures(catalog.index, space[0])
-                known.follow(catalog)
-                self.pictures[catalog.path] = known
+        for pictures in self.files:
+            pictures.refresh()
 
-    @property
     def hubness(self) -> Scores:
-        penalties = self._unknown()
-        for part, pictures in self._parts():
-            penalties[part] = pictures.hubness
-        return penalties
+        return np.concatenate([pictures.hubness() for pictures in self.files], dtype=float)
 
     def estimate(self, query: Floats) -> Scores:
-        scores = self._unknown()
-        for part, pictures in self._parts():
-            scores[part] = pictures.estimate(query)
-        return scores
+        return np.concatenate([pictures.estimate(query) for pictures in self.files], dtype=float)
 
-    def look(self, query: Floats, allowed: Mask, bias: Scores | float = 0) -> Look:
-        """Estimates plus `bias`, of which the best are then worked out from all their frames."""
+    def look(self, query: Floats, allowed: Mask, bias: Scores | float = 0) -> tuple[Scores, Scores]:
+        """Estimates plus `bias`, of which the best are then worked out from all their frames; and
+        the times of those segments' best frames."""
         estimates = self.estimate(query)
-        scores, times = estimates + bias, self._unknown()
+        scores, times = estimates + bias, np.full(len(estimates), np.nan)
         order = np.flatnonzero(allowed & ~np.isnan(scores))
         order = order[np.argsort(-scores[order], kind="stable")]
         best, rest = np.sort(order[:SHORTLIST]), order[SHORTLIST:]
-        for part, pictures in self._parts():
-            if len(own := best[(best >= part.start) & (best < part.stop)]):
-                exact, times[own] = pictures.match(query, own - part.start)
+        for (first, catalog), pictures in zip(numbered(self._catalogs), self.files, strict=True):
+            if len(own := best[(best >= first) & (best < first + len(catalog))]):
+                exact, times[own] = pictures.match(query, own - first)
                 scores[own] += exact - estimates[own]
         if len(rest):  # So that none of them passes one that was looked at closely.
             scores[rest] -= max(0, scores[rest[0]] - scores[best].min())
-        return Look(scores, times)
+        return scores, times
 
-    def mean_frame(self, catalog: Catalog, segment: int) -> Floats:
-        pictures = self.pictures.get(catalog.path)
-        if not pictures or not (frames := pictures.frames([segment])):
+
+class Pictures:
+    """The embeddings of one results file.
+
+    Reading every frame of a large archive takes seconds. So each segment's mean frame is held in
+    memory, as 8-bit integers, and only the segments that it ranks highest are read in full.
+    """
+
+    def __init__(self, catalog: Catalog) -> None:
+        self.catalog = catalog
+        self.complete = False
+        """Whether every video that has a caption has embeddings."""
+        self._revision: object = object()
+        self._label = ""
+
+    def refresh(self) -> None:
+        if (revision := self.catalog.index.fact("embeddings")) != self._revision:
+            self._load()
+            self._revision, self._label = revision, ""
+        if self.catalog.label != self._label:
+            self._follow()
+            self._label = self.catalog.label
+
+    def hubness(self) -> Floats:
+        return self._by_segment(self._hubness)
+
+    def estimate(self, query: Floats) -> Floats:
+        """The cosine with the mean frame."""
+        if len(self._ids) and self._sketches.shape[1] != len(query):
+            cause = "does not hold this frame encoder's embeddings"
+            raise InputError(self.catalog.index.path, cause)
+        scores = np.empty(len(self._ids), np.float32)
+        for part, block in self._blocks():
+            scores[part] = block @ query
+        return self._by_segment(scores / self._lengths)
+
+    def match(self, query: Floats, segments: Iterable[int]) -> tuple[Floats, Scores]:
+        """The scores of these segments on all their frames, and the time of the best of each.
+
+        The mean frame says what a segment is about; a soft maximum finds what only passes by.
+        """
+        stored = self._frames(segments)
+        counts = np.array([len(frames.times) for frames in stored])
+        firsts, places = counts.cumsum() - counts, np.arange(len(stored)).repeat(counts)
+        vectors = np.concatenate([frames.vectors for frames in stored], dtype=np.float32)
+        each = vectors @ query
+        best = np.lexsort((-each, places))[firsts]
+        weights = np.exp((each - each[best][places]) / _PEAK_TEMPERATURE)
+        peak = each[best] + _PEAK_TEMPERATURE * np.log(np.bincount(places, weights) / counts)
+        gist = unit(np.array([own.sum(axis=0) for own in np.split(vectors, firsts[1:])])) @ query
+        times = np.concatenate([frames.times for frames in stored])
+        return (1 - _PEAK_SHARE) * gist + _PEAK_SHARE * peak, times[best]
+
+    def mean_frame(self, segment: int) -> Floats:
+        if not (frames := self._frames([segment])):
             raise UsageError("that moment has no embeddings to compare with others")
         return unit(frames[0].vectors.mean(axis=0, dtype=np.float32))
 
-    def _parts(self) -> list[tuple[slice, Pictures]]:
-        return [
-            (slice(first, first + len(catalog)), self.pictures[catalog.path])
-            for first, catalog in numbered(self._catalogs)
-            if catalog.path in self.pictures
-        ]
+    def _load(self) -> None:
+        index = self.catalog.index
+        stored, self._contents = index.sketches()
+        sketches = [sketch for *_, sketch in stored if sketch]
+        if len(widths := set(map(len, sketches))) > 1:
+            raise InputError(index.path, "is damaged; delete it, which loses no caption")
+        self._ids = np.array([id for id, *_, sketch in stored if sketch], np.int64)
+        self._sketches = np.frombuffer(b"".join(sketches), np.int8).reshape(-1, max({1} | widths))
+        self._videos: dict[str, list[tuple[float, int]]] = {}
+        place = -1
+        for _, video, end, sketch in stored:
+            place += bool(sketch)
+            self._videos.setdefault(video, []).append((end, place if sketch else -1))
 
-    def _unknown(self) -> Scores:
-        return np.full(sum(map(len, self._catalogs)), np.nan)
+        self._lengths, self._hubness = np.zeros((2, len(self._ids)), np.float32)
+        prior = (space := index.space) and query_prior(space[0], self._sketches.shape[1])
+        for part, block in self._blocks():
+            self._lengths[part] = np.sqrt(np.einsum("ij,ij->i", block, block)).clip(1)
+            if prior:
+                penalty = hubness(block, prior["mean"], prior["axes"])
+                self._hubness[part] = penalty / self._lengths[part]
 
+    def _follow(self) -> None:
+        """Give each segment the stored one that holds its middle, since times may be edited."""
+        self._places, self.complete = np.full(len(self.catalog), -1), bool(self._videos)
+        query = f"SELECT segment.id, file, fingerprint, (start + end) / 2, hidden FROM {SEGMENTS}"
+        for id, file, content, middle, hidden in self.catalog.select(query) if self._videos else ():
+            stored = self._videos.get(video_key(file, content or self._contents.get(file, "")), [])
+            if (found := bisect_left(stored, (middle,))) < len(stored):
+                self._places[id] = stored[found][1]
+            self.complete &= bool(stored or hidden)
 
-def embed_picture(path: str | os.PathLike[str], space: Space) -> Floats:
-    """A video will do too, and stands for the mean of a few of its frames."""
-    from cliptell.config import EncoderConfig
-    from cliptell.describers.frames import load_frame_encoder, sampling_for
-    from cliptell.describers.options import ModelOptions
-    from cliptell.video.reader import read_clip
+    def _frames(self, segments: Iterable[int]) -> list[Frames]:
+        """Of those of these segments that have any."""
+        places = self._places[list(segments)]
+        ids = self._ids[places[places >= 0]].tolist()
+        return list(filter(None, self.catalog.index.frames(ids)))
 
-    config = EncoderConfig(name=space[0], revision=space[1])
-    clip = read_clip(path, sampling_for(config, frames=4))
-    (features,) = load_frame_encoder(config, ModelOptions()).embed([clip])
-    return unit(unit(features).mean(axis=0))
+    def _by_segment(self, values: Floats) -> Floats:
+        return np.append(values, np.float32("nan"))[self._places]
+
+    def _blocks(self) -> Iterator[tuple[slice, Floats]]:
+        """Small enough to stay in the processor's cache."""
+        for start in range(0, len(self._ids), 256):
+            part = slice(start, start + 256)
+            yield part, self._sketches[part].astype(np.float32)

@@ -70,8 +70,8 @@ class WordMatches:
         self.expression = " OR ".join(query.terms)
         self.caption, self.name, self.track, self.day, self.anywhere = np.zeros((5, count))
         self.has_phrases = np.ones(count, bool)
-        self.known: list[bool] = []
-        """For each term, whether any segment has it."""
+        self.known: dict[str, bool] = {}
+        """For each word or phrase of the query in turn, whether any segment has it."""
         spans, total = defaultdict[SpanId, float](float), 0.0
         for term in query.terms:
             holders = Holders(catalogs, term)
@@ -80,7 +80,7 @@ class WordMatches:
                 holders.anywhere |= (on_the_day := each_segment(catalogs, days) > 0)
             total += (weight := np.log1p(count / (1 + holders.anywhere.sum())) ** 2)
             self.day[on_the_day] += weight
-            self.known.append(bool(holders.anywhere.any()))
+            self.known[term.split('"')[1]] = bool(holders.anywhere.any())
             self.caption[holders.captions] += weight
             self.name[holders.names] += weight
             self.anywhere[holders.anywhere] += weight

@@ -7,9 +7,9 @@ import numpy as np
 
 from cliptell.archive.search import fitting
 from cliptell.archive.search.catalog import Catalog
-from cliptell.archive.search.embeddings import Embeddings, Space
+from cliptell.archive.search.embeddings import Embeddings
+from cliptell.archive.search.encoder import Floats, QueryEncoder, query_prior, shifted
 from cliptell.archive.search.matches import Holders, Mask, WordMatches, dated, words_of
-from cliptell.archive.search.pictures import Floats, as_query, is_calibrated
 from cliptell.archive.search.query import Query
 from cliptell.archive.search.words import count_terms, phrase
 
@@ -36,7 +36,7 @@ class Reason(NamedTuple):
 
 class Ranking:
     """For every segment: its `scores`, whether it `fits`, and whether it is `near` enough to be
-    listed as a weak hit. With a `space`, the pictures are compared with the words."""
+    listed as a weak hit. With an `encoder`, the pictures are compared with the words."""
 
     def __init__(
         self,
@@ -44,14 +44,14 @@ class Ranking:
         query: Query,
         allowed: Mask,
         embeddings: Embeddings,
-        space: Space | None = None,
+        encoder: QueryEncoder | None = None,
         like: Floats | None = None,
     ) -> None:
         self._catalogs, self._query, self._embeddings = catalogs, query, embeddings
         self._words = words = WordMatches(catalogs, query)
         self._times = np.full(len(allowed), np.nan)
         self._seen, self._dated = np.zeros((2, len(allowed)), bool)
-        allowed = allowed & ~self._excluded(space)
+        allowed = allowed & ~self._excluded(encoder)
         in_time = self._in_time() if query.periods else allowed
         eligible = allowed & in_time & words.has_phrases
 
@@ -60,8 +60,8 @@ class Ranking:
         self.fits, self.near = fitting.by_words(words, eligible), words.anywhere > 0
         if not query.description:
             self.fits, self.near = in_time.copy(), in_time.copy()
-        elif space:
-            self._look(space, allowed, eligible)
+        elif encoder:
+            self._look(encoder, allowed, eligible)
         if like is not None:
             self._compare(like, allowed)
         self.scores += DATE_WEIGHT * (self._dated + (words.day > 0).astype(float))
@@ -87,13 +87,12 @@ class Ranking:
         """Of a segment's two wordings, the one that has more of the query."""
         return max(wordings, key=lambda text: count_terms(text, self._query.terms))
 
-    def _excluded(self, space: Space | None) -> Mask:
-        excluded, embeddings = np.zeros(len(self._seen), bool), self._embeddings
+    def _excluded(self, encoder: QueryEncoder | None) -> Mask:
+        excluded = np.zeros(len(self._seen), bool)
         for exclusion in self._query.exclusions:
             excluded |= Holders(self._catalogs, exclusion.words).anywhere
-            if space:
-                cosines = embeddings.estimate(embeddings.embed(space, exclusion.text))
-                excluded |= cosines > fitting.SHOWN
+            if encoder:
+                excluded |= self._embeddings.estimate(encoder.embed(exclusion.text)) > fitting.SHOWN
         return excluded
 
     def _in_time(self) -> Mask:
@@ -106,13 +105,14 @@ class Ranking:
             in_time |= mentioned
         return in_time
 
-    def _look(self, space: Space, allowed: Mask, eligible: Mask) -> None:
+    def _look(self, encoder: QueryEncoder, allowed: Mask, eligible: Mask) -> None:
         words, embeddings = self._words, self._embeddings
-        text = embeddings.embed(space, self._query.description)
+        text = encoder.embed(self._query.description)
+        prior = query_prior(encoder.name, len(text))
         bonus = CAPTION_WEIGHT * words.likeness + NAME_WEIGHT * words.name
         bonus += QUOTE_WEIGHT * words.verbatim**QUOTE_POWER
-        bias = bonus - embeddings.hubness
-        scores, self._times = embeddings.look(as_query(text, space[0]), allowed, bias)
+        bias = bonus - embeddings.hubness()
+        scores, self._times = embeddings.look(shifted(text, prior), allowed, bias)
         self._seen = seen = ~np.isnan(scores)
         if not seen.any():
             return
@@ -120,10 +120,10 @@ class Ranking:
         self.scores = np.where(seen, scores, np.median((scores - bonus)[seen]) + bonus)
         self.near |= seen
         shown = seen
-        if is_calibrated(space[0], len(text)):
-            cosines = embeddings.look(text, eligible).scores
+        if prior:
+            cosines, _ = embeddings.look(text, eligible)
             cosines, plain = np.where(eligible, [cosines, scores - bonus], np.nan)
-            shown = fitting.by_pictures(cosines, plain, words)
+            shown = fitting.by_pictures(cosines, plain, words.known, encoder.is_rare)
         enough = np.where(seen, fitting.NEARLY_ALL_WORDS, fitting.MOST_WORDS)
         self.fits = shown | (words.anywhere >= enough)
 
