@@ -23,6 +23,11 @@ from cliptell import Archive
 RATE, SECONDS = 4, 5
 WORDS = "the new best summer day at our river home watch more live news part two subscribe now"
 
+HAVE_OVERLAYS = {"doorbell-2", "screen-3", "slides-1"} | {
+    f"web-{n:02}" for n in (6, 10, 11, 13, 14, 15, 20, 23, 25, 26, 28, 35, 36, 46, 51, 63, 70)
+}
+"""Originals with a title, a channel's logo or a program's text of their own; model-labelled."""
+
 Frames = list[Image.Image]
 
 
@@ -82,14 +87,16 @@ def write(path: Path, frames: Frames, quality: int) -> None:
         video.mux(stream.encode())
 
 
-def make(clips: list[Path], folder: Path) -> None:
+def make(clips: list[Path], folder: Path, faults: list[str]) -> None:
     for clip in clips:
-        if not (folder / f"{clip.stem}.re-encoded.mp4").exists():
+        if not all((folder / f"{clip.stem}.{fault}.mp4").exists() for fault in faults):
             frames, rng = read(clip), random.Random(clip.name)
             write(folder / f"{clip.stem}.original.mp4", frames, 20)
             for fault, (spoil, _) in FAULTS.items():
                 quality = rng.randint(26, 36) if fault == "re-encoded" else 23
-                write(folder / f"{clip.stem}.{fault}.mp4", spoil(frames, rng), quality)
+                spoilt = spoil(frames, rng)  # Even if unwanted, so that the others stay the same.
+                if fault in faults:
+                    write(folder / f"{clip.stem}.{fault}.mp4", spoilt, quality)
 
 
 def dropped(files: list[Path], folder: Path, **filters: float) -> set[Path]:
@@ -113,7 +120,7 @@ def main() -> None:
     clips = sorted(clip for folder in arguments.folders for clip in folder.glob("*.mp4"))
     with tempfile.TemporaryDirectory() as scratch:
         (folder := (arguments.work or Path(scratch)).resolve()).mkdir(exist_ok=True)
-        make(clips, folder)
+        make(clips, folder, arguments.faults)
         originals = [folder / f"{clip.stem}.original.mp4" for clip in clips]
         for fault in arguments.faults:
             spoilt = [folder / f"{clip.stem}.{fault}.mp4" for clip in clips]
@@ -121,7 +128,9 @@ def main() -> None:
             gone = dropped(files, folder, **FAULTS[fault][1])
             caught, lost = gone.intersection(spoilt), gone.intersection(originals)
             print(f"{fault}: dropped {len(caught)} of {len(clips)}, and {len(lost)} originals")
-            print("  lost:", *sorted(file.name.partition(".")[0] for file in lost))
+            names = {file.name.partition(".")[0] for file in lost}
+            rightly = names & HAVE_OVERLAYS if fault == "overlaid" else set()
+            print(f"  {len(rightly)} of those rightly; lost:", *sorted(names - rightly))
             print("  missed:", *sorted(file.name.partition(".")[0] for file in {*spoilt} - caught))
 
 

@@ -87,6 +87,12 @@ def test_a_brief_name_over_moving_footage_is_read_and_is_no_title(reads):
     assert watch(pictures) == [Span(2, 3.5, "Harbour Bridge")]
 
 
+def test_words_that_move_with_the_scene_are_marked(reads):
+    shirt = written(landscape(0), ("Harbour Bridge", 110, 22), colour="white")
+    first, *_ = watch([np.roll(shirt, 9 * step, axis=1) for step in range(3)])
+    assert (first.text, first.values) == ("Harbour Bridge", {"in_scene": True})
+
+
 def test_footage_without_text_is_never_read(reads):
     assert watch([landscape(step) for step in range(24)]) == []
     assert ocr.read_lines(landscape(0)) == reads == []

@@ -99,7 +99,8 @@ def test_two_visits_before_one_fixed_camera_are_not_duplicates(tmp_path):
 
 def test_text_is_known_from_the_screen_track(tmp_path, monkeypatch):
     monkeypatch.setattr(Job, "read", None)
-    screen = [{"start": 1, "end": 2, "text": "Subscribe"}]
+    shirt = {"start": 0, "end": 1, "text": "Allianz", "in_scene": True}
+    screen = [shirt, {"start": 1, "end": 2, "text": "Subscribe"}]
     segments = (0, 1, "plain"), (1, 2, "titled")
     archive = archive_of(tmp_path, row("a.mp4", *segments, tracks={"screen": screen}))
     assert kept(archive, tmp_path / "kept.jsonl", without_text=True) == ["plain"]
@@ -108,17 +109,18 @@ def test_text_is_known_from_the_screen_track(tmp_path, monkeypatch):
 def test_text_is_looked_for_where_there_is_no_such_track(tmp_path, monkeypatch):
     pytest.importorskip("rapidocr")
 
-    def subtitle(image):
+    def subtitle(image, left=40):
         font = ImageFont.load_default(28)
         ImageDraw.Draw(image).text(
-            (40, 140), "Subscribe now", font=font, stroke_width=2, stroke_fill="black"
+            (left, 140), "Subscribe now", font=font, stroke_width=2, stroke_fill="black"
         )
         return image
 
     plain = changed(footage(1), lambda image: image.resize((320, 192), Image.Resampling.BICUBIC))
-    videos = {"plain": plain, "titled": plain[:5] + changed(plain[5:], subtitle)}
+    sign = [np.asarray(subtitle(Image.fromarray(f), 120 - 12 * n)) for n, f in enumerate(plain)]
+    videos = {"sign": sign, "titled": plain[:5] + changed(plain[5:], subtitle)}
     archive = archive_of(tmp_path, *rows(tmp_path, videos))
-    assert kept(archive, tmp_path / "kept.jsonl", without_text=True) == ["plain"]
+    assert kept(archive, tmp_path / "kept.jsonl", without_text=True) == ["sign"]
     monkeypatch.setattr("cliptell.errors.find_spec", lambda name: None)
     with pytest.raises(MissingExtraError, match=r"\[text\]"):
         archive.export(tmp_path / "none.jsonl", without_text=True)

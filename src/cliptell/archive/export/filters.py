@@ -18,7 +18,7 @@ from cliptell.storage.atomic import write_text
 from cliptell.storage.cache import cache_dir
 from cliptell.tracks.screen import require_ocr
 
-_VERSION = 1
+_VERSION = 2
 
 
 def sift(job: Job, hits: list[Hit], top: int | None, keep_unread: bool) -> list[Hit]:
@@ -83,8 +83,11 @@ def _originals(measures: Mapping[str, Measures]) -> dict[str, str]:
 
 def _texts(job: Job, hits: list[Hit], look: bool) -> dict[str, bool]:
     """By the `screen` track, or else by reading frames, which is slow, and done only to `look`."""
-    tracks = {hit.id: job.tracks(hit) for hit in hits}
-    known = {id: measuring.is_text(own["screen"]) for id, own in tracks.items() if "screen" in own}
+    known = {
+        hit.id: any(measuring.is_text(s.text) and not s.values.get("in_scene") for s in spans)
+        for hit in hits
+        if (spans := job.spans(hit).get("screen")) is not None
+    }
     unknown = [hit for hit in hits if hit.id not in known]
     if look and unknown:
         require_ocr()

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Protocol
 from cliptell.archive.export.privacy import shared_names
 from cliptell.archive.hits import Hit
 from cliptell.errors import InputError
-from cliptell.results import SPEECH, spans_by_segment
+from cliptell.results import SPEECH, Span, spans_by_segment
 from cliptell.rows.row import Row
 from cliptell.storage.writers import timestamp
 from cliptell.video.pool import Decoders
@@ -120,7 +120,9 @@ class Job:
     dropped: list[Dropped] = field(default_factory=list)
     measured: dict[str, dict[str, Any]] = field(default_factory=dict)
     _videos: dict[str, Video] = field(default_factory=dict)
-    _tracks: dict[str, dict[tuple[float, float], dict[str, str]]] = field(default_factory=dict)
+    _spans: dict[str, dict[tuple[float, float], dict[str, list[Span]]]] = field(
+        default_factory=dict
+    )
 
     @property
     def hits(self) -> list[Hit]:
@@ -146,18 +148,24 @@ class Job:
         identity = self.video(hit).row.identity
         return digest([identity, hit.start, hit.end]) if identity else key_by_path(hit)
 
-    def tracks(self, hit: Hit) -> dict[str, str]:
-        """The text of each of its video's tracks during a segment."""
-        if hit.video not in self._tracks:
+    def spans(self, hit: Hit) -> dict[str, list[Span]]:
+        """Those of each of its video's tracks that belong to a segment."""
+        if hit.video not in self._spans:
             row = self.video(hit).row
-            texts = self._tracks[hit.video] = {(s.start, s.end): {} for s in row.captions}
+            own = self._spans[hit.video] = {(s.start, s.end): {} for s in row.captions}
             for name, spans in row.tracks.items():
                 groups = spans_by_segment(name, spans, row.captions)
                 for segment, group in zip(row.captions, groups, strict=True):
-                    parts = [span.text for span in group]
-                    text = " ".join(parts) if name == SPEECH else "\n".join(dict.fromkeys(parts))
-                    texts[segment.start, segment.end][name] = text
-        return self._tracks[hit.video].get((hit.start, hit.end), {})
+                    own[segment.start, segment.end][name] = group
+        return self._spans[hit.video].get((hit.start, hit.end), {})
+
+    def tracks(self, hit: Hit) -> dict[str, str]:
+        """The text of each of its video's tracks during a segment."""
+        texts = {name: [span.text for span in spans] for name, spans in self.spans(hit).items()}
+        return {
+            name: " ".join(parts) if name == SPEECH else "\n".join(dict.fromkeys(parts))
+            for name, parts in texts.items()
+        }
 
     def read(
         self,

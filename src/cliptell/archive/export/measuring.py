@@ -16,6 +16,7 @@ from cliptell.video.reader import Video, sample_times
 _FRAMES, _SIDE = 8, 512
 _TEXT_FRAMES, _TEXT_SIDE = 4, 1280
 _FEWEST_LETTERS = 3
+_MOMENT = 0.3  # seconds in which words in the scene move
 _CELLS = 16  # along each side of a signature
 _NOISE = 6.0  # grey levels by which encoding may change a cell
 _SAME = 0.5  # Different footage gives 1 or more.
@@ -38,7 +39,7 @@ def measure(path: str, spans: Sequence[Interval]) -> Iterator[Measures]:
         for start, end in spans:
             middle, reach = (start + end) / 2, min(end - start, LONGEST_CLIP - 1) / 2
             clip = video.clip(Sampling(1, 16, motion=True), (middle - reach, middle + reach))
-            frames = list(_frames(video, (start, end), _FRAMES, _SIDE))
+            frames = list(_frames(video, _times(video, (start, end), _FRAMES), _SIDE))
             greys = (Image.fromarray(frame).convert("L") for frame in frames)
             cells = (grey.resize((_CELLS, _CELLS), Image.Resampling.BILINEAR) for grey in greys)
             yield Measures(
@@ -52,13 +53,20 @@ def measure(path: str, spans: Sequence[Interval]) -> Iterator[Measures]:
 
 
 def find_text(path: str, spans: Sequence[Interval]) -> Iterator[bool | None]:
-    """For `Job.read`: whether a few of each segment's frames show any."""
+    """For `Job.read`: whether a few of each segment's frames have text put over them."""
     from cliptell.tracks.screen.ocr import read_lines
+    from cliptell.tracks.screen.strokes import Strokes, in_scene
 
     with Video(path) as video:
         for span in spans:
-            for frame in _frames(video, span, _TEXT_FRAMES, _TEXT_SIDE):
-                if found := is_text(" ".join(line.text for line in read_lines(frame))):
+            times = _times(video, span, _TEXT_FRAMES)
+            moment = min(_MOMENT, times[0] - span[0]) - 0.002
+            around = times[:, None] + [-moment, 0, moment]
+            frames = _frames(video, np.sort(around, axis=None), _TEXT_SIDE)
+            for before, frame, after in zip(frames, frames, frames, strict=True):
+                lines, strokes = read_lines(frame), map(Strokes.of, (frame, before, after))
+                readable = is_text(" ".join(line.text for line in lines))
+                if found := readable and not in_scene(lines, *strokes):
                     break
                 yield None
             yield found
@@ -131,11 +139,14 @@ def _centred(signatures: NDArray[np.uint8]) -> NDArray[Any]:
     return signatures - signatures.mean(axis=(-2, -1), keepdims=True, dtype=np.float32)
 
 
-def _frames(video: Video, span: Interval, count: int, side: int) -> Iterator[Pixels]:
+def _times(video: Video, span: Interval, count: int) -> NDArray[np.float64]:
+    return sample_times(Sampling(count), (span[0], min(span[1], video.duration))) + 0.001
+
+
+def _frames(video: Video, times: NDArray[np.float64], side: int) -> Iterator[Pixels]:
     """With their bars, which are not found alike in every copy."""
     source = video.source
-    moments = sample_times(Sampling(count), (span[0], min(span[1], video.duration))) + 0.001
-    numbers = (np.searchsorted(source.times, moments, side="right") - 1).clip(0).tolist()
+    numbers = (np.searchsorted(source.times, times, side="right") - 1).clip(0).tolist()
     wanted = sorted(set(numbers))
     for number, (_, frame) in zip(wanted, source.frames(wanted), strict=True):
         yield from [source.converter.fitted(frame, side)] * numbers.count(number)

@@ -1,4 +1,7 @@
-"""The text on screen. A span holds its lines in reading order, and a slide's span its `title`."""
+"""The text on screen. A span holds its lines in reading order.
+
+A slide's span has its `title`, and one of words that move with the scene has `in_scene`.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence

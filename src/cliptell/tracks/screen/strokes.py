@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from cliptell.tracks.screen.ocr import Box
+from cliptell.tracks.screen.ocr import Box, Line
 from cliptell.video.clip import Pixels
 
 SIDE = 640
@@ -23,6 +23,7 @@ _NOISE = 16
 _LEAST_EDGES = 6  # pixels in a cell: the stem of one small letter
 _MOSTLY = 0.7
 _FLAT = 2
+_CREDITS = 40  # characters
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +83,13 @@ class SeenEdges:
     def add(self, strokes: Strokes, cells: Cells) -> None:
         where = cells.repeat(_CELL, axis=0).repeat(_CELL, axis=1)
         self._signs = np.where(where, np.sign(strokes.slope), self._signs)
+
+
+def in_scene(lines: list[Line], strokes: Strokes, *nearby: Strokes) -> bool:
+    """Whether these few words move, as on a shirt or a car. What is put over a picture stays
+    exactly in place, unless it scrolls as credits do."""
+    stay = (strokes.remain(line.box, other) for line in lines for other in nearby)
+    return sum(len(line.text) for line in lines) < _CREDITS and not any(stay)
 
 
 def in_rows(cells: Cells) -> Cells:

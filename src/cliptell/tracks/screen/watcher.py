@@ -11,7 +11,7 @@ from cliptell.results import Span
 from cliptell.tracks.screen import ocr
 from cliptell.tracks.screen.layout import reading_order, title_of
 from cliptell.tracks.screen.ocr import Box, Line
-from cliptell.tracks.screen.strokes import SIDE, Cells, SeenEdges, Strokes, in_rows
+from cliptell.tracks.screen.strokes import SIDE, Cells, SeenEdges, Strokes, in_rows, in_scene
 from cliptell.video.clip import Pixels
 from cliptell.video.watching import Frame
 
@@ -116,7 +116,8 @@ class _Spans:
             text = "\n".join(line.text for line in reading_order(lines, width / height))
             last = self._spans[-1] if self._spans else None
             if text and not (last and last.text == text and time - last.end <= _IDLE):
-                self._spans.append(Span(time, time, text))
+                moves = in_scene(lines, strokes, following)
+                self._spans.append(Span(time, time, text, {"in_scene": True} if moves else {}))
         if not self._judged and strokes.looks_drawn(following):  # It may fade in first.
             self._judged = True
             if title := title_of(self._shown, width / height):
