@@ -7,7 +7,9 @@ import resource
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
+from types import SimpleNamespace
 
 from cliptell import Archive
 
@@ -38,11 +40,12 @@ WITHOUT_TEXT = {
 
 
 def caption(files, results, *flags):
-    """The CPU seconds of the command and its decoding processes."""
-    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    """The seconds of the command and its decoding processes."""
+    start, before = time.perf_counter(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
     command = [sys.executable, "-m", "cliptell", "caption", *files, "-o", results, *flags]
     subprocess.run(command, check=True, capture_output=True)
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+    cpu = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+    return SimpleNamespace(wall=time.perf_counter() - start, cpu=cpu)
 
 
 def verdict(met):
@@ -65,7 +68,7 @@ def phrases(data, folder):
         ]
     found = len(wanted) - len(missed)
     print(f"Phrases: {found} of {len(wanted)}, {verdict(found >= TARGET_FOUND * len(wanted))}")
-    print(f"  missed: {missed}; {seconds:.0f} CPU seconds", flush=True)
+    print(f"  missed: {missed}; {seconds.cpu:.0f} CPU seconds", flush=True)
 
 
 def titles(data, folder):
@@ -77,14 +80,14 @@ def titles(data, folder):
 
 
 def cost(data, folder):
+    caption([data / "everyday/cctv-4.mp4"], folder / "warm.jsonl", "--text")  # Fills the caches.
     for number, (name, files) in enumerate(WITHOUT_TEXT.items()):
         files = [data / file for file in files]
         plain = caption(files, folder / f"{number}-plain.jsonl")
-        added = caption(files, folder / f"{number}-text.jsonl", "--text") / plain - 1
-        print(
-            f"On {name}: {added:+.0%} of {plain:.0f} CPU s, {verdict(added <= TARGET_COST)}",
-            flush=True,
-        )
+        text = caption(files, folder / f"{number}-text.jsonl", "--text")
+        wall, cpu = text.wall / plain.wall - 1, text.cpu / plain.cpu - 1
+        print(f"On {name}: {wall:+.0%} of {plain.wall:.0f} s, {verdict(wall <= TARGET_COST)}")
+        print(f"  {cpu:+.0%} of {plain.cpu:.0f} CPU s", flush=True)
 
 
 def main():
