@@ -13,7 +13,7 @@ MSRVTT = $(DATA)/msrvtt/train_val_videodatainfo.json.gz
 # Installs compile nothing, so this would have every process compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: caption test lint clean
+.PHONY: caption test lint ablation-encoder clean
 
 caption: .venv/.ready
 	@.venv/bin/cliptell caption $(ARGS) -- "$${VIDEO:-samples/cat.mp4}"
@@ -41,6 +41,12 @@ bundled-%: $(DEV)/.ready
 		--features $(RUNS)/small/features.safetensors --text $(RUNS)/small/text.jsonl \
 		--set train.epochs=4 --set train.keep=last
 	cp $(RUNS)/$*/*.json $(RUNS)/$*/*.safetensors* src/cliptell/bundled/$*/
+
+# D² with its encoder frozen and trained, three seeds each. If it is stopped, run it again.
+ablation-encoder: $(DEV)/.ready
+	$(DEV)/bin/cliptell ablate $(MSRVTT) --test $(DATA)/msrvtt/test_videodatainfo.json.gz \
+		--videos $(DATA)/msrvtt --features $(DATA)/msrvtt/siglip_features.safetensors \
+		--table encoder --out $(RUNS)/ablations $(ARGS)
 
 clean:
 	rm -rf .venv $(DEV)

@@ -18,6 +18,7 @@ from tests import tiny
 from tests.clips import scene, write_video
 from tests.models import literal
 from tests.tiny import cliptell, no_curves, own_cache  # noqa: F401
+from tests.training import runs
 
 CHANGE = r"[+-]\d+\.\d \([+-]\d+\.\d to [+-]\d+\.\d\)"
 
@@ -101,10 +102,8 @@ def test_a_higher_cap_on_epochs_carries_a_study_on_and_redoes_scst(tmp_path):
 
 
 def test_test_clips_are_thinned_to_the_frames_that_training_clips_have():
-    features = {str(n): np.arange(12.0)[:, None] for n in range(40)}
-    clips = Dataset(tuple(Example(clip, clip, ("a",)) for clip in features))
-    thinned = ablations.matched_frames(features, clips, [2, 2, 6, 36])
-    assert {len(frames) for frames in thinned.values()} == {2, 6, 12}
+    clips = Dataset(tuple(Example(str(n), str(n), ("a",)) for n in range(40)))
+    assert set(ablations.matched_counts(clips, [2, 2, 6, 36]).values()) == {2, 6, 36}
 
 
 @pytest.mark.parametrize(
@@ -132,12 +131,21 @@ def test_the_backbones_table_runs_from_videos(tmp_path, monkeypatch):
     assert (tmp_path / "out/d2-resnet-50").is_dir()
 
 
-def test_the_encoder_table_trains_the_last_blocks(tmp_path):
+def test_the_encoder_tables_rows_differ_only_in_whether_the_last_blocks_learn(tmp_path):
     own = tiny.annotate(tmp_path / "own.jsonl", splits=["train"] * 5 + ["val"] + ["test"] * 2)
-    where = [own, "--videos", tiny.videos(), "--out", tmp_path / "out", "--table", "encoder"]
+    where = [own, "--videos", tiny.videos(), "--out", tmp_path, "--table", "encoder"]
     printed = cliptell("ablate", *where, "--seeds", 1, *tiny.flags()).out
     assert re.search(rf"\| Trained .* {CHANGE} on Frozen", printed)
-    assert load_bundle(tmp_path / "out/d2-last-blocks").manifest.tuned_encoder
+    assert load_bundle(tmp_path / "d2-last-blocks").manifest.tuned_encoder
+
+    rows = tmp_path / "d2-frozen", tmp_path / "d2-last-blocks"
+    frozen, trained = (runs.checkpoint(row).identity for row in rows)
+    assert frozen["--from"] == load_bundle(tmp_path / "d2-full").weights_digest
+    differences = {key for key in trained if trained[key] != frozen[key]}
+    assert differences == {"train.end_to_end", "train.encoder_blocks"}
+    frozen, trained = (runs.log(row, "perplexity")[0] for row in rows)
+    assert frozen["step"] == trained["step"] == 0
+    assert frozen["perplexity"] == pytest.approx(trained["perplexity"], rel=0.02)
 
 
 def test_test_videos_are_thinned_like_stored_features(tmp_path, monkeypatch):
@@ -165,6 +173,7 @@ def test_mistakes_get_one_line_before_any_training(tmp_path, monkeypatch):
     out, own = tmp_path / "out", tiny.annotate(tmp_path / "own.jsonl")
     assert "choose from" in ablate(out, "--table", "d2", "--table", "d3", status=2).error
     assert "only --videos" in ablate(out, "--table", "backbones", status=2).error
+    assert "needs --videos" in ablate(out, "--table", "encoder", status=2).error
     assert "unknown key" in ablate(out, "--set", "d2.wdith=8", status=2).error
     assert "no test split" in ablate(out, "--test", own, status=1).error
     monkeypatch.setenv("WORLD_SIZE", "2")

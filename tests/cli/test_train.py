@@ -167,7 +167,7 @@ def test_end_to_end_training_changes_the_vit_and_its_folder_stands_alone(own, tm
 def test_the_last_blocks_train_from_cached_activations(own, out, monkeypatch):
     changes = {"train.end_to_end": True, "train.encoder_blocks": 1}
     train(own, out, changes=changes)
-    monkeypatch.delattr("cliptell.models.backbones.LastBlocks.activations")
+    monkeypatch.delattr("cliptell.models.backbones.FirstBlocks")
     assert "resuming" in train(own, out, "--resume", "--epochs=2", changes=changes).err
 
     before = load_file(f"{tiny.encoder()}/model.safetensors")

@@ -9,7 +9,13 @@ from torch.testing import assert_close
 
 from cliptell.config import EncoderConfig
 from cliptell.errors import InputError, UsageError
-from cliptell.models.backbones import ImageBackbone, LastBlocks, MotionBackbone, feature_width
+from cliptell.models.backbones import (
+    FirstBlocks,
+    ImageBackbone,
+    LastBlocks,
+    MotionBackbone,
+    feature_width,
+)
 from tests import tiny
 from tests.onnx.test_encoders import MEAN, MODELS, SPREAD, frames
 
@@ -36,8 +42,20 @@ def test_a_vit_gives_its_class_token_and_siglip_its_pooled_output(kind, size):
 @pytest.mark.parametrize("count", [1, 2])
 @pytest.mark.parametrize("kind", MODELS)
 def test_the_last_blocks_finish_what_the_first_began(kind, count):
-    pixels, last = torch.tensor(frames(2, 48)), LastBlocks(tiny.encoder(kind), "main", count)
-    assert_close(last(last.activations(pixels)), ImageBackbone(tiny.encoder(kind), "main")(pixels))
+    pixels, source = torch.tensor(frames(3, 48))[[0, 0, 1, 2, 2, 0]], (tiny.encoder(kind), "main")
+    whole, first, last = (
+        ImageBackbone(*source),
+        FirstBlocks(*source, count),
+        LastBlocks(*source, count),
+    )
+    # One frame at a time, so that repeats are equal to the bit, as they are in the cache.
+    ours, theirs = last(torch.cat([first(frame[None]) for frame in pixels])), whole(pixels)
+    assert_close(ours, theirs, atol=1e-4, rtol=1e-4)
+
+    (ours.square().sum() + theirs.square().sum()).backward()
+    for name in last.tensors():
+        gradients = (each.get_parameter(name).grad for each in (last, whole))
+        assert_close(*gradients, atol=1e-2, rtol=1e-3)
 
 
 @pytest.mark.parametrize(

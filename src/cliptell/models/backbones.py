@@ -78,8 +78,8 @@ class ImageBackbone(nn.Module):
             return output.pooler_output.flatten(1)
         return output.last_hidden_state[:, 0]
 
-    def _run(self, frames: Tensor, **options: bool) -> Any:
-        size = frames.shape[1]
+    def _run(self, frames: Tensor) -> Any:
+        size, options = frames.shape[1], {}
         if getattr(self.network.config, "image_size", size) != size:
             options["interpolate_pos_encoding"] = True
         return self.network(self.normalise(frames), **options)
@@ -103,36 +103,54 @@ class ImageBackbone(nn.Module):
         (folder / _PREPROCESSOR).write_text(json.dumps(self.normalise.settings), encoding="utf-8")
 
 
-class LastBlocks(ImageBackbone):
-    """A ViT's last `count` blocks and its pooling. The rest is frozen, so it need run only once."""
+class FirstBlocks(ImageBackbone):
+    """A ViT without its last `count` blocks and its pooling. Frozen, it need run only once."""
 
     def __init__(self, name: str, revision: str, count: int) -> None:
         super().__init__(name, revision)
-        if self.kind not in _ENDINGS:
-            raise UsageError(f"train.encoder_blocks is for SigLIP, ViT and DINOv2, not {self.kind}")
-        blocks, *ending = map(self.network.get_submodule, _ENDINGS[self.kind])
-        if count > len(blocks):
-            raise UsageError(f"train.encoder_blocks is {count}, but {name} has {len(blocks)}")
+        blocks, *ending = _parts(self, name, count)
+        del self.network.get_submodule(blocks)[-count:]
+        for module in ending:
+            self.network.set_submodule(module, nn.Identity())
+
+    def forward(self, frames: Tensor) -> Tensor:
+        """From (frames, size, size, 3) bytes to (frames, tokens, width)."""
+        return self._run(frames).last_hidden_state
+
+
+class LastBlocks(ImageBackbone):
+    """What `FirstBlocks` leaves out. It holds the frozen rest too, so as to save a whole ViT."""
+
+    def __init__(self, name: str, revision: str, count: int) -> None:
+        super().__init__(name, revision)
+        blocks, *ending = map(self.network.get_submodule, _parts(self, name, count))
         # Plain lists, so that each tensor keeps its one name.
         self._blocks, self._ending = list(blocks)[-count:], ending
         self.network.requires_grad_(False)
         for module in (*self._blocks, *self._ending):
             module.requires_grad_(True)
 
-    @torch.no_grad()
-    def activations(self, frames: Tensor) -> Tensor:
-        """From (frames, size, size, 3) bytes to what `forward` takes: (frames, tokens, width)."""
-        return self._run(frames, output_hidden_states=True).hidden_states[-len(self._blocks) - 1]
-
     def forward(self, frames: Tensor) -> Tensor:
+        # A short clip fills its segments by repeating frames, and each need run only once.
+        is_new = F.pad((frames[1:] != frames[:-1]).flatten(1).any(1), (1, 0), value=True)
+        x = frames[is_new]
         for block in self._blocks:
-            frames = block(frames, None)
+            x = block(x, None)
         for module in self._ending:
-            frames = module(frames)
-        return frames if self.kind.startswith("siglip") else frames[:, 0]
+            x = module(x)
+        return (x if self.kind.startswith("siglip") else x[:, 0])[is_new.cumsum(0) - 1]
 
     def tensors(self) -> dict[str, Tensor]:
         return {name: p.detach() for name, p in self.named_parameters() if p.requires_grad}
+
+
+def _parts(backbone: ImageBackbone, name: str, count: int) -> tuple[str, ...]:
+    kind = backbone.kind
+    if kind not in _ENDINGS:
+        raise UsageError(f"train.encoder_blocks is for SigLIP, ViT and DINOv2, not {kind}")
+    if count > (blocks := backbone.network.config.num_hidden_layers):
+        raise UsageError(f"train.encoder_blocks is {count}, but {name} has {blocks}")
+    return _ENDINGS[kind]
 
 
 class MotionBackbone(nn.Module):

@@ -4,28 +4,28 @@ import json
 import logging
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from cliptell.annotations import Dataset, locate_videos, read_annotations
-from cliptell.config import EncoderConfig
 from cliptell.describers.options import ModelOptions
 from cliptell.describers.trained import TrainedDescriber
 from cliptell.errors import InputError, UsageError
 from cliptell.evaluation import captioning
 from cliptell.metrics import Scores, bootstrap, score
+from cliptell.models.runtime import choose_device, frame_embedder
 from cliptell.storage.atomic import replacing, write_text
 from cliptell.storage.features import FeatureFile, Features, pick_frames
 from cliptell.storage.model_folder import CONFIG, Bundle, load_bundle, write_bundle
 from cliptell.training import Track
 from cliptell.training.checkpoint import load_checkpoint
-from cliptell.training.footage import Extractor, frame_counts, from_extraction
+from cliptell.training.footage import Extractor, frame_counts, read_extracted
 from cliptell.training.loop import CHECKPOINT
 from cliptell.training.material import Inputs
-from cliptell.training.presets import ablation
+from cliptell.training.presets import SECOND_STAGE, ablation
 from cliptell.training.recipe import Recipe, Settings, flatten
 from cliptell.training.run import train
 from cliptell.training.saving import RUN_FOLDER
@@ -48,6 +48,8 @@ class Row:
     """Whether it carries on its neighbour's finished run, rather than repeat it."""
     lighter: str | None = None
     """The preset that stands in at a laptop's size."""
+    base: str | None = None
+    """At a laptop's size, the preset whose finished model it starts from."""
 
 
 TABLES: dict[str, Sequence[Row]] = {
@@ -88,12 +90,12 @@ TABLES: dict[str, Sequence[Row]] = {
         Row("ResNet", "d2-resnet", "SigLIP", 22.6, lighter="d2-resnet-50"),
     ),
     "encoder": (
-        Row("Frozen", "d2-frozen", None, 54.8, lighter="d2-full"),
-        Row("Trained", "d2-end-to-end", "Frozen", 56.3, lighter="d2-last-blocks"),
+        Row("Frozen", "d2-frozen", None, 54.8, base="d2-full"),
+        Row("Trained", "d2-end-to-end", "Frozen", 56.3, lighter="d2-last-blocks", base="d2-full"),
     ),
 }
 _FROM_VIDEOS = ("backbones", "encoder")
-"""The tables that a feature file cannot serve."""
+"""The tables whose rows differ in their encoders, and so are tested on videos."""
 
 
 @dataclass(frozen=True)
@@ -102,6 +104,17 @@ class Trial:
 
     scores: Scores
     converged: bool
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    """What the rows of one table are tested on."""
+
+    split: Dataset
+    clips: Dataset
+    """Those of `split` that are at hand."""
+    features: FeatureFile | None = None
+    """Without them, `clips` have videos."""
 
 
 @dataclass(frozen=True)
@@ -122,25 +135,26 @@ class Study:
         """Each table, in Markdown."""
         if unknown := [name for name in names if name not in TABLES]:
             raise UsageError(f"unknown table {unknown[0]!r}: choose from {', '.join(TABLES)}")
-        if self.inputs.features and (own := [name for name in names if name in _FROM_VIDEOS]):
-            raise UsageError(f"the {own[0]} table extracts its own features: give only --videos")
+        if self.inputs.features and "backbones" in names:
+            raise UsageError("the backbones table extracts its own features: give only --videos")
+        if not self.inputs.videos and "encoder" in names:
+            raise UsageError("the encoder table needs --videos")
         split = read_annotations(self.test).split("test")
         if not split:
             raise InputError(self.test, "has no test split; name the file that has with --test")
-        if self.inputs.features:
-            clips = captioning.with_features(split, FeatureFile(self.inputs.features))
-        else:
-            clips = locate_videos(split, self._videos)
         for name in names:
+            if self.inputs.features and name not in _FROM_VIDEOS:
+                file = FeatureFile(self.inputs.features)
+                test = Benchmark(split, captioning.with_features(split, file), file)
+            else:
+                test = Benchmark(split, locate_videos(split, self._videos))
             rows = TABLES[name]
             most = max(self._training_frames, default=np.inf) if name == "frames" else np.inf
             if most <= min(self._recipe(row, 0).encoder.frames for row in rows):
                 table = f"Beyond this data: no training clip has more than {most} frames.\n"
             else:
                 seeds = range(self.seeds)
-                trials = {
-                    r.label: [self._trial(r, rows, s, clips, split) for s in seeds] for r in rows
-                }
+                trials = {r.label: [self._trial(r, rows, s, test) for s in seeds] for r in rows}
                 table = as_markdown(rows, trials)
             write_text(self.out / f"{name}.md", table)
             yield f"## {name}\n\n{table}"
@@ -148,8 +162,12 @@ class Study:
     def _preset(self, row: Row) -> str:
         return row.lighter if row.lighter and not self.paper else row.preset
 
+    def _base(self, row: Row) -> Row | None:
+        return Row(row.base, row.base) if row.base and not self.paper else None
+
     def _recipe(self, row: Row, seed: int) -> Recipe:
-        recipe = ablation(self._preset(row), paper=self.paper).changed(self.settings)
+        recipe = ablation(self._preset(row), paper=self.paper)
+        recipe = recipe.changed(SECOND_STAGE if self._base(row) else {}).changed(self.settings)
         # More frames than any training clip has would only be repeats.
         frames = min(recipe.encoder.frames, max(self._training_frames, default=np.inf))
         return recipe.changed({"train.seed": recipe.train.seed + seed, "encoder.frames": frames})
@@ -157,30 +175,44 @@ class Study:
     def _folder(self, row: Row, seed: int) -> Path:
         return self.out / (self._preset(row) + (f"-seed-{seed}" if seed else ""))
 
-    def _trial(
-        self, row: Row, rows: Sequence[Row], seed: int, clips: Dataset, split: Dataset
-    ) -> Trial:
+    def _trained(self, row: Row, seed: int) -> Bundle:
         folder, recipe = self._folder(row, seed), self._recipe(row, seed)
-        checkpoint, finished = folder / RUN_FOLDER / CHECKPOINT, folder / RUN_FOLDER / _FINISHED
+        finished = folder / RUN_FOLDER / _FINISHED
+        if not ((folder / CONFIG).exists() and _is_finished(finished, recipe)):
+            parent = self._trained(base, seed) if (base := self._base(row)) else None
+            inputs = replace(self.inputs, features=None) if recipe.train.end_to_end else self.inputs
+            logger.info("training %s", folder.name)
+            train(
+                inputs,
+                recipe,
+                folder,
+                parent=parent,
+                resume=True,
+                device=self.device,
+                track=self.track,
+                check=False,
+            )
+            write_text(finished, recipe.model_dump_json())
+        return load_bundle(folder)
+
+    def _trial(self, row: Row, rows: Sequence[Row], seed: int, test: Benchmark) -> Trial:
+        run, recipe = self._folder(row, seed) / RUN_FOLDER, self._recipe(row, seed)
         if row.continues:
             neighbour = next(each for each in rows if each.label == row.neighbour)
-            _branch(self._folder(neighbour, seed) / RUN_FOLDER, folder / RUN_FOLDER)
-        if not ((folder / CONFIG).exists() and _is_finished(finished, recipe)):
-            logger.info("training %s", folder.name)
-            train(self.inputs, recipe, folder, resume=True, device=self.device, track=self.track)
-            write_text(finished, recipe.model_dump_json())
-
-        bundle = load_bundle(folder)
+            _branch(self._folder(neighbour, seed) / RUN_FOLDER, run)
+        bundle = self._trained(row, seed)
         if row.teacher_share is not None:
             bundle = _with_teacher_share(bundle, row.teacher_share)
-        references = split.references()
-        scores = score(self._captions(bundle, clips), references, idf_from=references, meteor=False)
-        progress = load_checkpoint(checkpoint, tensors=False).progress
+        # If one row sees through cached activations, all do, so that their arithmetic is the same.
+        blocks = max(self._recipe(each, seed).train.encoder_blocks or 0 for each in rows)
+        captions, references = self._captions(bundle, test, blocks), test.split.references()
+        scores = score(captions, references, idf_from=references, meteor=False)
+        progress = load_checkpoint(run / CHECKPOINT, tensors=False).progress
         stage = recipe.scst if progress.stage else recipe.train
         return Trial(scores, progress.stale_epochs >= (stage.patience or 1))
 
-    def _captions(self, bundle: Bundle, clips: Dataset) -> dict[str, str | None]:
-        kept = bundle.folder / RUN_FOLDER / f"captions-{bundle.digest}.json"
+    def _captions(self, bundle: Bundle, test: Benchmark, blocks: int) -> dict[str, str | None]:
+        clips, kept = test.clips, bundle.folder / RUN_FOLDER / f"captions-{bundle.digest}.json"
         if kept.exists():
             captions = json.loads(kept.read_bytes())
             if captions.keys() == clips.references().keys():
@@ -188,26 +220,33 @@ class Study:
 
         options = ModelOptions(bundle.folder.name, device=self.device)
         describer = TrainedDescriber(bundle, options, from_video=False)
-        if self.inputs.features:
-            features: Mapping[str, Features] = FeatureFile(self.inputs.features)
+        counts = matched_counts(clips, self._training_frames)
+        if (file := test.features) is not None:
+            features = {c: pick_frames(file[c], min(n, len(file[c]))) for c, n in counts.items()}
         else:
-            features = self._extracted(clips, bundle.encoder, describer.sampling.frames, options)
+            counts = {clip: min(n, describer.sampling.frames) for clip, n in counts.items()}
+            features = dict(self._extracted(clips, counts, bundle, blocks))
         readable = Dataset(tuple(clip for clip in clips if clip.id in features))
-        matched = matched_frames(features, readable, self._training_frames)
         captions = dict.fromkeys(clips.references())
-        for clip, result in captioning.from_features(readable, describer, matched):
+        for clip, result in captioning.from_features(readable, describer, features):
             captions[clip.id] = result.caption
         write_text(kept, json.dumps(captions))
         return captions
 
     def _extracted(
-        self, clips: Dataset, encoder: EncoderConfig, frames: int, options: ModelOptions
-    ) -> dict[str, Features]:
-        """They are cached, so rows and seeds that share an encoder encode the test clips once."""
-        footage = from_extraction(
-            clips, self._videos, Extractor(encoder, frames, options), self.track
-        )
-        return {clip.id: footage.read(clip, frames, None) for clip in footage.dataset}
+        self, clips: Dataset, counts: Mapping[str, int], bundle: Bundle, blocks: int
+    ) -> Iterator[tuple[str, Features]]:
+        """What is frozen is cached, so the rows and seeds that share it run it once."""
+        encoder, options, finish = bundle.encoder, ModelOptions(device=self.device), np.asarray
+        if blocks:
+            from cliptell.models.backbones import LastBlocks
+
+            finish = frame_embedder(LastBlocks(*encoder.source, blocks), choose_device(self.device))
+            encoder = bundle.config.encoder
+        for count in sorted(set(counts.values())):
+            alike = [clip for clip in clips if counts[clip.id] == count]
+            for clip, file in Extractor(encoder, count, options, blocks).files(alike, self.track):
+                yield clip.id, finish(read_extracted(file))
 
     @property
     def _videos(self) -> Path:
@@ -225,18 +264,13 @@ class Study:
         return [len(file[clip.id]) for clip in clips if clip.id in file]
 
 
-def matched_frames(
-    features: Mapping[str, Features], clips: Dataset, training_frames: Sequence[int]
-) -> dict[str, Features]:
-    """Each test clip thinned to the frames of a random training clip, the same for every row.
+def matched_counts(clips: Dataset, training_frames: Sequence[int]) -> dict[str, int]:
+    """For each test clip, the frames of a random training clip, to which every row thins it.
 
     Otherwise a temporal block would meet differences and positions that it never learned.
     """
     counts = np.random.default_rng(0).choice(training_frames, len(clips))
-    return {
-        clip.id: pick_frames(frames := features[clip.id], min(int(count), len(frames)))
-        for clip, count in zip(clips, counts, strict=True)
-    }
+    return dict(zip(clips.references(), counts.tolist(), strict=True))
 
 
 def _branch(earlier: Path, run: Path) -> None:

@@ -67,16 +67,10 @@ def from_feature_file(dataset: Dataset, file: FeatureFile) -> Footage:
 def from_extraction(
     located: Dataset, folder: Path, extractor: "Extractor", track: Track
 ) -> Footage:
-    examples = located.examples
-    outcomes = extractor.extract([(_path(e), e.span) for e in examples])
-    files = {}
-    for example, outcome in zip(track(examples, "Extracting features"), outcomes, strict=True):
-        if isinstance(outcome, InputError):
-            logger.warning("skipped %s", outcome)
-        else:
-            files[example.id] = outcome
+    found = list(extractor.files(located.examples, track))
+    files = {example.id: file for example, file in found}
     return Footage(
-        _readable([example for example in examples if example.id in files], folder),
+        _readable([example for example, _ in found], folder),
         lambda example, frames, rng: read_extracted(files[example.id], frames, rng),
     )
 
@@ -142,16 +136,20 @@ class Extractor:
     def _encoder(self) -> FrameEncoder:
         if not self._last_blocks:
             return load_frame_encoder(self._config, self._options)
-        import torch
+        from cliptell.models.backbones import FirstBlocks
+        from cliptell.models.runtime import choose_device, frame_embedder
 
-        from cliptell.models.backbones import LastBlocks
-        from cliptell.models.runtime import choose_device
+        network = FirstBlocks(*self._config.source, self._last_blocks)
+        return FrameEncoder(frame_embedder(network, choose_device(self._options.device)))
 
-        device = choose_device(self._options.device)
-        network = LastBlocks(*self._config.source, self._last_blocks).to(device)
-        return FrameEncoder(
-            lambda frames: network.activations(torch.tensor(frames, device=device)).cpu().numpy()
-        )
+    def files(self, examples: Sequence[Example], track: Track) -> Iterator[tuple[Example, Path]]:
+        """Each readable clip with its .npy file. The others get a warning."""
+        outcomes = self.extract([(_path(example), example.span) for example in examples])
+        for example, outcome in zip(track(examples, "Extracting features"), outcomes, strict=True):
+            if isinstance(outcome, InputError):
+                logger.warning("skipped %s", outcome)
+            else:
+                yield example, outcome
 
     def extract(self, sources: Sequence[Source]) -> Iterator[Path | InputError]:
         """For each source in turn, the .npy file of its features, or why there is none."""

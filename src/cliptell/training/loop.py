@@ -86,8 +86,9 @@ class Loop:
                     continue
                 if index > progress.stage:
                     self._enter(index)
-                if progress.best is None and index and self._config.keep == "best":
-                    # With no earlier stage, the weights to beat are those of the model given.
+                is_trained = index or progress.before
+                if progress.best is None and is_trained and self._config.keep == "best":
+                    # The weights to beat are those of the model given.
                     progress.best = self._record(objective, self._validate())
                     self._best = self._network.snapshot()
                 while not self._stage_is_over(objective.stage):

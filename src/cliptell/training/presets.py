@@ -204,6 +204,13 @@ _ABLATIONS: dict[str, Settings] = {
     **{f"vadd-lambda-{weight}": _vadd(True, True, weight) for weight in (0.4, 0.6, 1.0, 1.2)},
 }
 
+SECOND_STAGE: Settings = {
+    # All of a clip's captions share one pass through the encoder, which is nearly all the cost.
+    **{"train.clips_per_batch": 12, "train.captions_per_clip": 20},
+    **{"train.learning_rate": 5e-4, "train.parent_clips": 0},
+}
+"""For a variant that starts from another's finished model."""
+
 PRESETS: dict[str, Settings] = {
     "d2-vl": _D2_VL,
     "d2": _LAPTOP,

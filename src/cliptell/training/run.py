@@ -58,8 +58,9 @@ def train(
     resume: bool = False,
     device: str = "auto",
     track: Track = quietly,
+    check: bool = True,
 ) -> Summary | None:
-    """Returns None in all processes but the first."""
+    """Returns None in all processes but the first. `check` vets a fine-tune's new words."""
     # A resumed run is held to its checkpoint instead, since its base may have been retrained.
     if parent and not (out / RUN_FOLDER / CHECKPOINT).exists():
         check_fits(recipe, parent)
@@ -113,7 +114,7 @@ def train(
             name: validator.run(network, vocabulary, profile)
             for name, profile in config.profiles.items()
         }
-        report = _check(setup, material, parent, config, accelerator) if parent else None
+        report = _check(setup, material, parent, config, accelerator) if parent and check else None
         accelerator.end_training()
         if not accelerator.is_main_process:
             return None
