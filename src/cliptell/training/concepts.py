@@ -22,7 +22,7 @@ from cliptell.storage.features import Features
 from cliptell.storage.hub import fetch_json, identify
 from cliptell.text.sentences import FUNCTION_WORDS
 from cliptell.training import Track
-from cliptell.training.corpus import Tokeniser, word_uses
+from cliptell.training.corpus import Tokeniser, word_counts, word_uses
 
 _MOST_CONCEPTS = 4000
 _RIDGE = 3.0
@@ -133,18 +133,13 @@ class SyntheticFeatures:
     ) -> None:
         """`means` holds the mean unit frame of each of `paired`."""
         centre = means.mean(0)
-        columns = {word: column for column, word in enumerate(concepts.words)}
         spread = Counter(word for example in (*paired, *unseen) for word in word_uses(example))
         total = len(paired) + len(unseen) + 1
-        rarity = torch.tensor([total / (spread[word] + 1) for word in columns]).log().sqrt()
+        rarity = torch.tensor([total / (spread[word] + 1) for word in concepts.words]).log().sqrt()
         vectors = concepts.vectors - concepts.vectors.mean(0)
 
         def bags(examples: Sequence[Example]) -> Tensor:
-            counts = np.zeros((len(examples), len(columns)), np.float32)
-            for row, example in enumerate(examples):
-                for word, count in word_uses(example).items():
-                    if word in columns:
-                        counts[row, columns[word]] = count
+            counts = word_counts(examples, concepts.words)
             return F.normalize(torch.from_numpy(counts) ** 0.7 * rarity, dim=-1)
 
         known = bags(paired)

@@ -150,3 +150,14 @@ def agreements(examples: Sequence[Example]) -> Iterable[np.ndarray]:
 def word_uses(example: Example) -> Counter[str]:
     """How many of the clip's captions use each word."""
     return Counter(word for caption in example.captions for word in set(split_words(caption)))
+
+
+def word_counts(examples: Sequence[Example], words: Sequence[str]) -> np.ndarray:
+    """(examples, words), of `word_uses`."""
+    columns = {word: column for column, word in enumerate(words)}
+    counts = np.zeros((len(examples), len(words)), np.float32)
+    for row, example in zip(counts, examples, strict=True):
+        for word, count in word_uses(example).items():
+            if word in columns:
+                row[columns[word]] = count
+    return counts

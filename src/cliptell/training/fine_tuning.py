@@ -7,8 +7,9 @@ rehearses what the base model would say of other subjects (Li and Hoiem, 2016).
 """
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import torch
@@ -19,9 +20,13 @@ from cliptell.annotations import Example
 from cliptell.generation.decoding import sample
 from cliptell.models.base import CaptionModel, Captions
 from cliptell.models.runtime import TorchStepper
+from cliptell.text.sentences import split_words
 from cliptell.text.vocabulary import MARKERS, PAD, START, Vocabulary
 from cliptell.training import Track
 from cliptell.training.corpus import word_uses
+
+CHECKED_CLIPS = 24
+"""Of its own, which a finished fine-tune captions for its `Report`."""
 
 _NEIGHBOURS = 5
 _TOKEN_ROWS = ("embedding.weight", "output.weight", "forecaster.output.weight")
@@ -178,6 +183,18 @@ class Report:
     unused: list[str]
     agreement: float | None
     """See `Replay.agreement`."""
+
+    @classmethod
+    def of(cls, taught: Sequence[set[str]], said: Iterable[str], agreement: float | None) -> Self:
+        """From the new words of each checked clip, and the fine-tune's caption of it."""
+        used = [words & {*split_words(text)} for words, text in zip(taught, said, strict=True)]
+        return cls(
+            clips=sum(map(bool, taught)),
+            clips_using_them=sum(map(bool, used)),
+            used=sorted(set().union(*used)),
+            unused=sorted(set().union(*taught).difference(*used)),
+            agreement=agreement,
+        )
 
 
 def taught_words(example: Example, new_words: set[str]) -> set[str]:

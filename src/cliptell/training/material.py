@@ -17,7 +17,6 @@ from cliptell.training import footage as sources
 from cliptell.training.concepts import has_text_tower
 from cliptell.training.footage import Footage
 from cliptell.training.recipe import Recipe
-from cliptell.training.setup import Material
 from cliptell.video.discover import find_videos
 
 logger = logging.getLogger(__name__)
@@ -36,6 +35,16 @@ class Inputs:
     def __post_init__(self) -> None:
         if self.videos is None and self.features is None:
             raise UsageError("give --videos DIR, or --features FILE")
+
+
+@dataclass(frozen=True)
+class Material:
+    """What a run learns from and is judged on."""
+
+    footage: Footage
+    training: Sequence[Example]
+    validation: Sequence[Example]
+    without_video: Sequence[Example] = ()
 
 
 def gather(

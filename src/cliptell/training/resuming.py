@@ -9,9 +9,9 @@ from typing import Any
 from cliptell.errors import UsageError
 from cliptell.training.checkpoint import Checkpoint, Progress, load_checkpoint
 from cliptell.training.loop import CHECKPOINT
+from cliptell.training.material import Material
 from cliptell.training.recipe import Recipe, flatten
 from cliptell.training.saving import RUN_FOLDER
-from cliptell.training.setup import Material
 from cliptell.version import __version__
 
 logger = logging.getLogger(__name__)

@@ -18,22 +18,20 @@ from cliptell.storage.model_folder import Bundle
 from cliptell.text.vocabulary import Vocabulary
 from cliptell.training import Track, quietly
 from cliptell.training.base_model import base_as_begun
-from cliptell.training.fine_tuning import Report, taught_words
+from cliptell.training.fine_tuning import CHECKED_CLIPS, Report, taught_words
 from cliptell.training.forecasting import train_forecaster
 from cliptell.training.loop import CHECKPOINT, Loop
-from cliptell.training.material import Inputs, gather
+from cliptell.training.material import Inputs, Material, gather
 from cliptell.training.network import Network
 from cliptell.training.objectives import CrossEntropy, SelfCritical
 from cliptell.training.processes import in_turn, join_processes
 from cliptell.training.recipe import Recipe, flatten
 from cliptell.training.resuming import starting_point
 from cliptell.training.saving import RUN_FOLDER, claimed, model_card, save_model
-from cliptell.training.setup import Material, Setup, set_up
+from cliptell.training.setup import Setup, set_up
 from cliptell.training.validation import Validator, perplexity, sweep_teacher_share
 
 logger = logging.getLogger(__name__)
-
-_CHECKED = 24
 
 
 @dataclass(frozen=True)
@@ -119,8 +117,7 @@ def train(
         if not accelerator.is_main_process:
             return None
         scores = {name: outcome.scores for name, outcome in outcomes.items()}
-        sources = list(dict.fromkeys(path.name for path in (inputs.annotations, *inputs.text)))
-        card = model_card(config, material, sources, parent.folder.name if parent else None, scores)
+        card = model_card(config, inputs, material, parent, scores)
         save_model(out, config, setup, outcomes, parent, card)
         before = checkpoint.progress.before
         clips = len(material.validation)
@@ -136,7 +133,7 @@ def _check(
 ) -> Report:
     """Caption some of a fine-tune's own clips, those with new words first. Refuses a stutter."""
     taught = {example.id: taught_words(example, setup.new_words) for example in material.training}
-    checked = sorted(material.training, key=lambda example: not taught[example.id])[:_CHECKED]
+    checked = sorted(material.training, key=lambda example: not taught[example.id])[:CHECKED_CLIPS]
 
     def captions(
         examples: Sequence[Example], network: Network, vocabulary: Vocabulary
@@ -154,15 +151,8 @@ def _check(
                     f"the fine-tuned model repeats itself, as in {caption[:80]!r} for "
                     f"{example.id}, so it was not saved; try --resume with more --epochs"
                 )
-    wanted = [taught[example.id] for example in checked]
-    used = [words & {*caption.split()} for words, caption in zip(wanted, said, strict=True)]
-    return Report(
-        clips=sum(map(bool, wanted)),
-        clips_using_them=sum(map(bool, used)),
-        used=sorted(set().union(*used)),
-        unused=sorted(set().union(*wanted).difference(*used)),
-        agreement=setup.replay.agreement(setup.network.model) if setup.replay else None,
-    )
+    agreement = setup.replay.agreement(setup.network.model) if setup.replay else None
+    return Report.of([taught[example.id] for example in checked], said, agreement)
 
 
 def check_fits(recipe: Recipe, parent: Bundle) -> None:

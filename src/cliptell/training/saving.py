@@ -1,7 +1,7 @@
 """A run's output folder: claiming it, and writing the finished model and its card there."""
 
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -16,7 +16,8 @@ from cliptell.storage.atomic import replacing
 from cliptell.storage.hub import local_folder
 from cliptell.storage.model_folder import Bundle, Manifest
 from cliptell.training.loop import CHECKPOINT
-from cliptell.training.setup import Material, Setup
+from cliptell.training.material import Inputs, Material
+from cliptell.training.setup import Setup
 from cliptell.training.validation import Outcome, calibrate
 from cliptell.version import __version__
 
@@ -98,13 +99,14 @@ def install(staged: Path, out: Path) -> None:
 
 def model_card(
     config: ModelConfig,
+    inputs: Inputs,
     material: Material,
-    sources: Sequence[str],
-    parent: str | None,
+    parent: Bundle | None,
     scores: Mapping[str, Mapping[str, float]],
 ) -> str:
     """`scores` are each profile's, on the validation clips."""
-    origin = f"fine-tuned from {_code(parent)}" if parent else "trained"
+    origin = f"fine-tuned from {_code(parent.folder.name)}" if parent else "trained"
+    sources = dict.fromkeys(path.name for path in (inputs.annotations, *inputs.text))
     # A card is for others, so it names no folder of this machine's.
     encoder = folder.name if (folder := local_folder(config.encoder.name)) else config.encoder.name
     captions = sum(len(example.captions) for example in material.training)

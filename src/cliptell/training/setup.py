@@ -20,24 +20,14 @@ from cliptell.training import concepts as tower
 from cliptell.training.batches import TrainingData
 from cliptell.training.corpus import Bag, Caption, Tokeniser, choose_captions
 from cliptell.training.fine_tuning import Replay, start_new_tokens
-from cliptell.training.footage import Footage
 from cliptell.training.language import SyntaxStates, tune_syntax
+from cliptell.training.material import Material
 from cliptell.training.network import Network
 from cliptell.training.recipe import Recipe
 
 _CLIPS_FOR_STATISTICS = 4096
 _DONORS = 32
 _CLIPS_FOR_STATISTICS_FROM_PIXELS = 16
-
-
-@dataclass(frozen=True)
-class Material:
-    """What a run learns from and is judged on."""
-
-    footage: Footage
-    training: Sequence[Example]
-    validation: Sequence[Example]
-    without_video: Sequence[Example] = ()
 
 
 @dataclass(frozen=True, eq=False)

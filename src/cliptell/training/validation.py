@@ -1,7 +1,7 @@
 """Scores a network on held-out clips, and uses them to choose VADD's γ and fit the confidence."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,11 +39,25 @@ class Outcome:
     scores: dict[str, float]
 
 
-def cider_for(examples: Sequence[Example], training: Sequence[Example]) -> CiderD:
-    corpus = None
-    if len(examples) < _ENOUGH_FOR_IDF:  # too few to tell rare words from common ones
-        corpus = {str(n): e.captions for n, e in enumerate([*examples, *training[:3000]])}
-    return CiderD({example.id: example.captions for example in examples}, corpus)
+class Scorer:
+    """Takes one caption for each of `examples`, by its id."""
+
+    def __init__(self, examples: Sequence[Example], training: Sequence[Example]) -> None:
+        self._references, corpus = {example.id: example.captions for example in examples}, None
+        if len(examples) < _ENOUGH_FOR_IDF:  # too few to tell rare words from common ones
+            corpus = {str(n): e.captions for n, e in enumerate([*examples, *training[:3000]])}
+        self._cider = CiderD(self._references, corpus)
+
+    def ciders(self, captions: Mapping[str, str]) -> list[float]:
+        return (100 * self._cider.score_many(list(captions), list(captions.values()))).tolist()
+
+    def scores(self, captions: Mapping[str, str]) -> dict[str, float]:
+        return {
+            "CIDEr": float(np.mean(self.ciders(captions))),
+            "identified": identified(captions, self._references),
+            "distinct": 100 * len(set(captions.values())) / len(captions),
+            "dangling": 100 * sum(map(dangling, captions.values())) / len(captions),
+        }
 
 
 class Validator:
@@ -57,8 +71,7 @@ class Validator:
     ) -> None:
         self._examples, self._footage = examples, footage
         self._config, self._accelerator = config, accelerator
-        self._references = {example.id: example.captions for example in examples}
-        self._cider = cider_for(examples, training)
+        self._scorer = Scorer(examples, training)
 
     def run(self, network: Network, vocabulary: Vocabulary, profile: Profile) -> Outcome:
         network.eval()
@@ -73,17 +86,9 @@ class Validator:
             features = np.stack([network.embed(self._footage.read(e, frames, None)) for e in batch])
             own += zip([e.id for e in batch], selector.select(features), strict=True)
         gathered = dict(gather_object(own))
-        drafts = {clip: gathered[clip] for clip in self._references}
-
+        drafts = {example.id: gathered[example.id] for example in self._examples}
         captions = {clip: " ".join(draft.words) for clip, draft in drafts.items()}
-        ciders = 100 * self._cider.score_many(list(captions), list(captions.values()))
-        scores = {
-            "CIDEr": float(ciders.mean()),
-            "identified": identified(captions, self._references),
-            "distinct": 100 * len(set(captions.values())) / len(captions),
-            "dangling": 100 * sum(map(dangling, captions.values())) / len(captions),
-        }
-        return Outcome(drafts, ciders.tolist(), scores)
+        return Outcome(drafts, self._scorer.ciders(captions), self._scorer.scores(captions))
 
 
 @torch.no_grad()

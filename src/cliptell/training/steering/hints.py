@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -13,7 +12,7 @@ from cliptell.models.d2_vl import Steering
 from cliptell.text.sentences import FUNCTION_WORDS
 from cliptell.training import Track
 from cliptell.training.concepts import Concepts
-from cliptell.training.corpus import word_uses
+from cliptell.training.corpus import word_counts
 from cliptell.training.recipe import ForecastConfig
 
 _DROPOUT = 0.2
@@ -57,7 +56,7 @@ def tune_hints(
 
     This needs no prior, so it learns from every caption of every clip at little cost.
     """
-    bags = _bags(examples, concepts.words)
+    bags = F.normalize(torch.from_numpy(word_counts(examples, concepts.words)), p=1)
     basis, words = model.basis.clone(), word_vectors(model, concepts)
     frequency = (bags.sum(0) + _UNSEEN).log()
     rate = settings.learning_rate
@@ -76,14 +75,3 @@ def tune_hints(
         adam.step()
     model.basis.copy_(basis.detach())
     return words.detach()
-
-
-def _bags(examples: Sequence[Example], words: Sequence[str]) -> Tensor:
-    """Each word's share of each clip's captions."""
-    columns = {word: column for column, word in enumerate(words)}
-    counts = np.zeros((len(examples), len(columns)), np.float32)
-    for row, example in zip(counts, examples, strict=True):
-        for word, count in word_uses(example).items():
-            if word in columns:
-                row[columns[word]] = count
-    return F.normalize(torch.from_numpy(counts), p=1)

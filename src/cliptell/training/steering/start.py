@@ -15,8 +15,8 @@ from cliptell.storage.weights import fetch_tensors
 from cliptell.training import Track
 from cliptell.training.concepts import choose_concepts, embed_words, fit_hints
 from cliptell.training.corpus import word_uses
+from cliptell.training.material import Material
 from cliptell.training.recipe import Recipe
-from cliptell.training.setup import Material
 from cliptell.training.steering.hints import hinted_tokens, tune_hints, word_vectors
 from cliptell.training.steering.targets import Target
 

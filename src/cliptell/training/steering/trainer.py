@@ -3,7 +3,7 @@
 import logging
 import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +11,6 @@ from cliptell.annotations import Dataset, locate_videos
 from cliptell.describers.consensus import Consensus, Scene
 from cliptell.describers.options import ModelOptions
 from cliptell.errors import InputError, UsageError
-from cliptell.metrics import identified
 from cliptell.models.d2_vl import Steering
 from cliptell.storage import model_folder
 from cliptell.storage.atomic import write_text
@@ -22,24 +21,21 @@ from cliptell.training import Track, quietly
 from cliptell.training.base_model import base_as_begun
 from cliptell.training.checkpoint import Checkpoint, Progress, load_checkpoint, save_checkpoint
 from cliptell.training.corpus import word_uses
-from cliptell.training.fine_tuning import Report, taught_words
+from cliptell.training.fine_tuning import CHECKED_CLIPS, Report, taught_words
 from cliptell.training.journal import Journal
 from cliptell.training.loop import CHECKPOINT
-from cliptell.training.material import Inputs, gather
+from cliptell.training.material import Inputs, Material, gather
 from cliptell.training.recipe import Recipe
 from cliptell.training.resuming import starting_point
 from cliptell.training.run import Summary, check_fits
 from cliptell.training.saving import RUN_FOLDER, claimed, install, model_card
-from cliptell.training.setup import Material
 from cliptell.training.steering.learner import Learner
 from cliptell.training.steering.start import inherited_steering, new_steering
 from cliptell.training.steering.states import CachedPrior
 from cliptell.training.steering.targets import Target, read_targets
-from cliptell.training.validation import cider_for
+from cliptell.training.validation import Scorer
 
 logger = logging.getLogger(__name__)
-
-_CHECKED = 24
 
 
 def train(
@@ -102,16 +98,16 @@ def train(
             return {target.example.id: text for target, text in zip(some, said, strict=True)}
 
         staged = _stage(run / "model", recipe, model)
-        scores = _score(captions(staged, held_out), material)
+        scorer = Scorer([target.example for target in held_out], material.training)
+        scores = scorer.scores(captions(staged, held_out))
         before = report = None
         if parent:
-            before = _score(captions(parent, held_out), material)
-            checked = targets[:_CHECKED]
-            said = captions(parent, checked), captions(staged, checked)
-            report = _report(checked, *said, learner.agreement(checked))
-        sources = list(dict.fromkeys(path.name for path in (inputs.annotations, *inputs.text)))
-        origin = parent.folder.name if parent else None
-        card = model_card(recipe.model, material, sources, origin, {"best": scores})
+            before = scorer.scores(captions(parent, held_out))
+            checked = targets[:CHECKED_CLIPS]
+            taught = _taught(checked, captions(parent, checked).values())
+            said = captions(staged, checked).values()
+            report = Report.of(taught, said, learner.agreement(checked))
+        card = model_card(recipe.model, inputs, material, parent, {"best": scores})
         write_text(staged.folder / model_folder.CARD, card)
         install(staged.folder, out)
     return Summary(len(held_out), scores, before, True, report)
@@ -148,30 +144,7 @@ def _stage(folder: Path, recipe: Recipe, model: Steering) -> Bundle:
     return model_folder.load_bundle(folder)
 
 
-def _score(captions: dict[str, str], material: Material) -> dict[str, float]:
-    examples = [example for example in material.validation if example.id in captions]
-    ciders = cider_for(examples, material.training).score_many(
-        list(captions), list(captions.values())
-    )
-    return {
-        "CIDEr": 100 * float(ciders.mean()),
-        "identified": identified(captions, Dataset(tuple(examples)).references()),
-        "distinct": 100 * len(set(captions.values())) / len(captions),
-    }
-
-
-def _report(
-    checked: Sequence[Target], before: dict[str, str], after: dict[str, str], kept: float | None
-) -> Report:
+def _taught(checked: Sequence[Target], before: Iterable[str]) -> list[set[str]]:
     """The prior can spell anything, so a new word is one that the base model used of no clip."""
-    old = {word for caption in before.values() for word in split_words(caption)} | FUNCTION_WORDS
-    examples = [target.example for target in checked]
-    wanted = [taught_words(example, word_uses(example).keys() - old) for example in examples]
-    used = [words & {*split_words(after[e.id])} for words, e in zip(wanted, examples, strict=True)]
-    return Report(
-        clips=sum(map(bool, wanted)),
-        clips_using_them=sum(map(bool, used)),
-        used=sorted(set().union(*used)),
-        unused=sorted(set().union(*wanted).difference(*used)),
-        agreement=kept,
-    )
+    old = {word for caption in before for word in split_words(caption)} | FUNCTION_WORDS
+    return [taught_words(each.example, word_uses(each.example).keys() - old) for each in checked]
