@@ -3,26 +3,29 @@
     python benchmarks/large_archive.py scale --baseline ../cliptell-0.2.0
     python benchmarks/large_archive.py search --baseline ../cliptell-0.2.0
 
-`scale` has no embeddings, and takes each step at two sizes. `search` has 12 frames a segment; with
-`--folder` its archive is kept, and `--prepare` only makes it. The rows are made up, and are written
-as release 0.2.0 wrote them, so that both open the same file.
+`scale` has no embeddings, takes each step at two sizes, and says which targets are met. `search`
+has 12 frames a segment; with `--folder` its archive is kept, and `--prepare` only makes it. The
+rows are made up, and are written as release 0.2.0 wrote them, so that both open the same file.
 """
 
 import argparse
+import itertools
 import json
+import math
 import os
 import random
 import shutil
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
 import zlib
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import psutil
 
 from cliptell import Archive
 from cliptell.archive.identity import fingerprint_of
@@ -39,27 +42,53 @@ WORDS = [
 ]
 
 
+TARGETS = {
+    "First search": {"share": 1 / 3, "megabytes": 1500},
+    "A later search": {"megabytes": 500},
+    "CSV export": {"share": 1 / 5},
+}
+"""At the larger size: the most of the baseline's time that a step may take, and its memory."""
+MOST_GROWTH = 12
+"""In time, for ten times the rows."""
+
+
 class Cost(NamedTuple):
     seconds: float
     cpu: float
     megabytes: float
+    """The peak over all of the command's processes together."""
+    finished: bool = True
 
     def __str__(self):
+        if not self.finished:
+            return f"stopped after {self.cpu:.0f} CPU s"
         return f"{self.seconds:.1f} s, {self.cpu:.1f} CPU s, {self.megabytes:,.0f} MB"
 
 
-def run(checkout, folder, *arguments, expected):
+def run(checkout, folder, *arguments, expected, patience=math.inf):
+    """The command is stopped once it has used `patience` CPU seconds."""
     environment = os.environ | {"PYTHONPATH": str(checkout / "src")}
     command, start = [sys.executable, "-m", "cliptell", *arguments], time.perf_counter()
     with tempfile.TemporaryFile("w+") as log:
-        child = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
-        _, status, usage = os.wait4(child.pid, 0)
-        seconds, child.returncode = time.perf_counter() - start, status
+        child = psutil.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
+        peak, finished = 0, True
+        for tick in itertools.count():
+            ended, status, usage = os.wait4(child.pid, os.WNOHANG)
+            if ended:
+                break
+            with suppress(psutil.Error):
+                if tick % 20 == 0:
+                    family = child, *child.children()
+                    peak = max(peak, sum(member.memory_info().rss for member in family))
+                    if not (finished := child.cpu_times().user < patience):
+                        child.kill()
+            time.sleep(0.01)
+        seconds = time.perf_counter() - start
         log.seek(0)
         output = log.read()
-    assert status == 0 and expected in output, output[-2000:]
-    kilobytes = usage.ru_maxrss / (1024 if sys.platform == "darwin" else 1)
-    return Cost(seconds, usage.ru_utime + usage.ru_stime, kilobytes / 1024)
+    assert not finished or (status == 0 and expected in output), output[-2000:]
+    peak = max(peak, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+    return Cost(seconds, usage.ru_utime + usage.ru_stime, peak / 1e6, finished)
 
 
 def write_rows(path, videos):
@@ -123,37 +152,58 @@ def moving(folder, count):
     names = (f"{number}/logo.mp4" for number in range(count))
     videos = ((f"old/{name}", stand_in(folder / "videos" / name, "logo")) for name in names)
     write_rows(folder / "rows.jsonl", videos)
-    return lambda checkout: [("Following moved copies", carry_on(checkout, folder))]
+    # In 0.2.0 this grows with the square of the count.
+    return lambda checkout: [
+        ("Following moved copies", carry_on(checkout, folder, count / 1000 + 5))
+    ]
 
 
-def carry_on(checkout, folder):
+def carry_on(checkout, folder, patience=math.inf):
     arguments = "caption", "videos", "--model", "d2", "--output", "r.jsonl", "--no-keep-embeddings"
     old = not (checkout / "src/cliptell/rows").exists()  # It kept none by default.
-    return run(checkout, folder, *arguments[: -1 if old else None], expected="already done")
+    arguments, patience = (arguments[:-1], patience) if old else (arguments, math.inf)
+    return run(checkout, folder, *arguments, expected="already done", patience=patience)
 
 
 def scale(args, checkouts):
     print(f"| Step | Rows | {' | '.join(checkouts)} |\n|{'---|' * (2 + len(checkouts))}")
-    growth = {}
-    sizes = {searching: args.size, exporting: args.size // 10, resuming: args.size // 20}
-    for prepare, most in (sizes | {moving: args.size // 400}).items():
-        for count in (most // 10, most):
+    for checkout in checkouts.values():  # So that neither is timed with its files unread.
+        run(checkout, args.folder, "search", "--help", expected="")
+    results = {}
+    shares = {searching: 1, exporting: 10, resuming: 20, moving: 20}
+    for prepare, share in shares.items():
+        for count in (args.size // share // 10, args.size // share):
             with tempfile.TemporaryDirectory(dir=args.folder) as name:
                 measure, costs = prepare(folder := Path(name), count), {}
                 for checkout in checkouts.values():
                     for path in folder.glob("*r.[jc]*"):
-                        shutil.rmtree(path) if path.is_dir() else path.unlink()
+                        path.unlink()
                     shutil.copyfile(folder / "rows.jsonl", folder / "r.jsonl")
                     for step, cost in measure(checkout):
                         costs.setdefault(step, []).append(cost)
             for step, each in costs.items():
                 print(f"| {step} | {count:,} | {' | '.join(map(str, each))} |", flush=True)
-                growth.setdefault(step, []).append(np.array([cost.cpu for cost in each]))
-    print("\n| CPU time at the larger size | Of ten times fewer rows | Of the baseline |")
-    print("|---|---|---|")
-    for step, (few, many) in growth.items():
-        baseline = f"{many[0] / many[1]:.2f}" if len(many) > 1 else ""
-        print(f"| {step} | {many[0] / few[0]:.1f} | {baseline} |")
+                results.setdefault(step, []).append(each)
+    judge(results)
+
+
+def judge(results):
+    print("\n| At the larger size | Measured | At most | Target |\n|---|---|---|---|")
+
+    def line(what, value, most, note=""):
+        verdict = "met" if value <= most else "MISSED"
+        print(f"| {what} | {value:,.2f}{note} | {most:,.2f} | {verdict} |")
+
+    def ratio(what, one, other, most):
+        line(what, one.seconds / other.seconds, most, f" ({one.cpu / other.cpu:.2f} in CPU time)")
+
+    for step, ((few, *_), (many, *baseline)) in results.items():
+        target = TARGETS.get(step, {})
+        if baseline and "share" in target:
+            ratio(f"{step}: time, over the baseline's", many, baseline[0], target["share"])
+        if "megabytes" in target:
+            line(f"{step}: MB", many.megabytes, target["megabytes"])
+        ratio(f"{step}: time, over that of a tenth of the rows", many, few, MOST_GROWTH)
 
 
 def write_embeddings(path, count, frames=12):
