@@ -10,11 +10,11 @@ import sqlite3
 import threading
 import time
 import uuid
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,6 +60,7 @@ _SCHEMA = (
         vectors BLOB NOT NULL   -- (frames, width) little-endian float16, of unit length
     )""",
 )
+_FRAMES = "SELECT ends_at, times, vectors FROM segments JOIN frames ON id = segment"
 
 
 class Frames(NamedTuple):
@@ -102,9 +103,7 @@ class Index:
         self._thread = threading.local()
 
     def fact(self, name: str) -> str | bytes | None:
-        with self.reading() as database:
-            found = database.execute("SELECT value FROM facts WHERE name = ?", (name,)).fetchone()
-        return found[0] if found else None
+        return self._select("SELECT max(value) FROM facts WHERE name = ?", name)[0][0]
 
     def set_facts(self, **facts: str | bytes | None) -> None:
         with self.writing() as database:
@@ -159,8 +158,7 @@ class Index:
 
     def embedded(self) -> set[str]:
         """The videos that have embeddings."""
-        with self.reading() as database:
-            return {video for (video,) in database.execute("SELECT video FROM segments")}
+        return {video for (video,) in self._select("SELECT video FROM segments")}
 
     def put_frames(self, videos: Iterable[tuple[str, Iterable[Frames]]]) -> None:
         """Replace the embeddings of each video, in one transaction."""
@@ -177,12 +175,9 @@ class Index:
 
     def copy_frames(self, videos: Iterable[tuple[str, str]]) -> None:
         """Give the second of each pair the embeddings of the first, if that has any."""
-        query = "SELECT ends_at, times, vectors FROM segments JOIN frames ON id = segment "
-        query += "WHERE video = ? ORDER BY id"
+        query = f"{_FRAMES} WHERE video = ? ORDER BY id"
         for old, new in videos:
-            with self.reading() as database:
-                segments = [unpacked(*values) for values in database.execute(query, (old,))]
-            if segments:
+            if segments := [unpacked(*values) for values in self._select(query, old)]:
                 self.put_frames([(new, segments)])
 
     def sketches(self) -> tuple[list[tuple[int, str, float, bytes]], dict[str, str]]:
@@ -192,64 +187,55 @@ class Index:
             contents = dict(database.execute(query))
             return database.execute("SELECT * FROM segments ORDER BY id").fetchall(), contents
 
-    def frames(self, segments: Sequence[int]) -> Iterator[Frames | None]:
-        """None for a segment that has been replaced since its id was read."""
-        query = "SELECT times, vectors FROM frames WHERE segment = ?"
-        for first in range(0, len(segments), 1000):  # A caller that pauses holds no lock.
-            batch = segments[first : first + 1000]
-            with self.reading() as database:
-                found = [database.execute(query, (s,)).fetchone() for s in batch]
-            yield from (unpacked(0, *blobs) if blobs else None for blobs in found)
+    def frames(self, segments: Iterable[int]) -> list[Frames]:
+        """Without any segment that has been replaced since its id was read."""
+        with self.reading() as database:
+            found = (database.execute(f"{_FRAMES} WHERE id = ?", (id,)) for id in segments)
+            return [unpacked(*values) for own in found for values in own]
 
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
         """One transaction, which keeps writers waiting. Within another, it is that one."""
+        # A second connection in one thread could wait for a writer that waits for the first.
         if database := getattr(self._thread, "database", None):
             yield database
             return
         if os.path.lexists(self.path):
-            with self._transaction("BEGIN") as database:
+            with self._transaction(lambda: self._locked("BEGIN")) as database:
                 if self._has_tables(database):
-                    with self._shared(database):
-                        yield database
+                    yield database
                     return
-        with closing(sqlite3.connect(":memory:")) as database:
+        with self._transaction(lambda: sqlite3.connect(":memory:")) as database:
             database.executescript(";".join(_SCHEMA))
-            with self._shared(database):
-                yield database
+            yield database
 
     @contextmanager
     def writing(self, embeddings: bool = False) -> Iterator[sqlite3.Connection]:
         """One transaction, which is stored whole or not at all."""
-        with self._transaction("BEGIN EXCLUSIVE") as database:
-            if not self._has_tables(database):
-                for statement in _SCHEMA:
-                    database.execute(statement)
-            with self._shared(database):
-                yield database
+        with self._transaction(lambda: self._locked("BEGIN EXCLUSIVE")) as database:
+            for statement in () if self._has_tables(database) else _SCHEMA:
+                database.execute(statement)
+            yield database
             if embeddings:  # Tells a server to read them again.
                 database.execute("REPLACE INTO facts VALUES ('embeddings', ?)", (uuid.uuid4().hex,))
             database.execute("COMMIT")
 
-    @contextmanager
-    def _shared(self, database: sqlite3.Connection) -> Iterator[None]:
-        """A second connection in one thread could wait for a writer that waits for the first."""
-        self._thread.database = database
-        try:
-            yield
-        finally:
-            self._thread.database = None
+    def _select(self, query: str, *parameters: object) -> list[Any]:
+        with self.reading() as database:
+            return database.execute(query, parameters).fetchall()
 
     @contextmanager
-    def _transaction(self, begin: str) -> Iterator[sqlite3.Connection]:
+    def _transaction(self, begin: Callable[[], sqlite3.Connection]) -> Iterator[sqlite3.Connection]:
         try:
-            with closing(self._locked(begin)) as database:
-                yield database
+            with closing(begin()) as self._thread.database:
+                yield self._thread.database
         except sqlite3.OperationalError as error:
             raise InputError(self.path, f"cannot be used: {error}") from error
         except sqlite3.DatabaseError as error:
             cause = "is damaged; delete it and run again, which loses no caption"
             raise InputError(self.path, cause) from error
+        finally:
+            self._thread.database = None
 
     def _locked(self, begin: str) -> sqlite3.Connection:
         """Waits in short steps, since Python hears no Ctrl-C while SQLite waits."""

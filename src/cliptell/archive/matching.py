@@ -161,11 +161,8 @@ class Matcher:
         match.rows = [row for row in there if self._is_of(row, match, there)]
         if match.fingerprint and not any(row.model for row in match.captioned):
             for row in (row for row in reversed(there) if row.captions and row not in match.rows):
-                change = change_of(row, self._seen.get(row), path)
-                if change := change or ("retagged" if self._seems_retagged(row, match) else None):
-                    same = [
-                        other for other in there if self._contents[other] == self._contents[row]
-                    ]
+                if change := self._change(row, match):
+                    same = [r for r in there if self._contents[r] == self._contents[row]]
                     match.rows, match.change = list(dict.fromkeys(same + match.rows)), change
                     break
         match.replaced = [row for row in there if row not in match.rows]
@@ -231,21 +228,22 @@ class Matcher:
         stated = stated_duration(match.path)  # The last clue, for a row that came with no other.
         return not stated or abs(stated - duration) <= max(0.5, 0.02 * duration)
 
-    def _seems_retagged(self, row: Row, match: Match) -> bool:
-        """For a row from before signatures: as long to the frame, and a tag's worth of bytes apart.
-
-        That shows nothing where other videos are so alike, as a dash camera's are.
-        """
+    def _change(self, row: Row, match: Match) -> Change | None:
+        """A row from before signatures is taken for retagged where the file is as long to the
+        frame, and a tag's worth of bytes larger or smaller. That shows nothing where other videos
+        are so alike, as a dash camera's are."""
         seen, duration = self._seen.get(row), row.duration
-        if row.signature or not (seen and duration and match.stat):
-            return False
+        change = change_of(row, seen, match.path)
+        if change or row.signature or not (seen and duration and match.stat):
+            return change
         size = seen.stat.size
-        return (
+        retagged = (
             size >= _SMALLEST_TELLING_SIZE
             and 0 < abs(match.stat.size - size) <= 512 + size / 1000
             and sum(abs(other - size) < size / 10 for other in self._sizes[duration]) == 1
             and abs(stated_duration(match.path) - duration) < 0.015
         )
+        return "retagged" if retagged else None
 
     @cached_property
     def _sizes(self) -> dict[float | None, list[int]]:

@@ -124,7 +124,7 @@ class Planner:
 
     def add(self, match: Match) -> bool:
         """Plan for one file, and say whether it is to be captioned."""
-        plan, run, keys = self.plan, self.run, match.keys
+        plan, run = self.plan, self.run
         rows = match.captioned or match.original
         before = next(filter(None, (self.seen.get(row.key) for row in rows or match.rows)), None)
         old_settings = before.settings if before else ""
@@ -149,28 +149,34 @@ class Planner:
         if captions or embeddings or tracks:
             path = match.path if run.base else match.file
             texts = [caption.text for row in rows for caption in row.captions]
-            about = match.fingerprint, match.stat, keys, texts, grown
+            about = match.fingerprint, match.stat, match.keys, texts, grown
             plan.tasks.append(
                 Task(match.file, path, timeline, tracks, captions, embeddings, *about)
             )
         else:
             plan.done += bool(rows)
-        if match.fingerprint and match.stat:
-            place, folder = relative(match.path, self.matcher.folder), self.matcher.folder
-            now = Location(place, folder, match.fingerprint, match.stat, old_settings)
-            # Until a row is captioned again, its old location shows why it has to be.
-            current = keys if not grown and (rows or not captions) else []
-            names = [name for name, _ in keys] or [encodable(match.file)]
-            coming = [(name, match.fingerprint) for name in names] if captions else []
-            self.locations |= dict.fromkeys(current + coming, now)
-            for row in (row for row in match.replaced if row.key not in self.seen):
-                # A time that no file has makes `holds` compare in full, as a twin needs.
-                stat = FileStat(match.stat.size, -1, -1)
-                if sampled(row.fingerprint) == sampled(match.fingerprint):
-                    self.locations[row.key] = Location(place, folder, row.fingerprint, stat)
+        self._note_location(match, captions, old_settings)
         plan.moved += match.moved
         plan.copied += bool(match.original)
         return captions
+
+    def _note_location(self, match: Match, captions: bool, old_settings: str) -> None:
+        if not match.fingerprint or not match.stat:
+            return
+        folder, keys = self.matcher.folder, match.keys
+        place = relative(match.path, folder)
+        now = Location(place, folder, match.fingerprint, match.stat, old_settings)
+        # Until a row is captioned again, its old location shows why it has to be.
+        if match.change != "grown" and (match.captioned or match.original or not captions):
+            self.locations |= dict.fromkeys(keys, now)
+        if captions:
+            for name, _ in keys or [(encodable(match.file), "")]:
+                self.locations[name, match.fingerprint] = now
+        for row in match.replaced:
+            if row.key not in self.seen and sampled(row.fingerprint) == sampled(match.fingerprint):
+                # A time that no file has makes `holds` compare in full, as a twin needs.
+                stat = FileStat(match.stat.size, -1, -1)
+                self.locations[row.key] = Location(place, folder, row.fingerprint, stat)
 
     def _tries_again(self, match: Match, before: Location | None) -> bool:
         """Whether a file whose row has no caption gets another try."""

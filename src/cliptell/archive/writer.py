@@ -161,14 +161,8 @@ class ArchiveWriter:
         rows = list(read_rows(removed_path(self._path)))
         removed = {name for row in rows for name in (row.fingerprint, row.signature)} - {""}
         openings = {opening(row.signature) for row in rows if row.signature}
-        left = [
-            match
-            for match in matches
-            if match.rows
-            or not (
-                match.fingerprint in removed or signature_among(match.path, openings) in removed
-            )
-        ]
+        left = [match for match in matches if match.rows or match.fingerprint not in removed]
+        left = [m for m in left if m.rows or signature_among(m.path, openings) not in removed]
         self.plan.removed = len(matches) - len(left)
         return left
 

@@ -4,17 +4,17 @@ import inspect
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer import Argument, Option
+from typer import Argument
 from typer.core import TyperCommand
 
 from cliptell.archive.options import RunOptions
-from cliptell.cli.options import with_model_options
+from cliptell.cli.options import flag, with_flags, with_model_options
 from cliptell.describers.options import ModelOptions
 from cliptell.errors import UsageError
 from cliptell.tracks import TRACKS
@@ -87,28 +87,18 @@ class Command(TyperCommand):
         return super().parse_args(ctx, args)
 
 
-def _with_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Turn the command's `**flags` into a parameter for each of `_FLAGS`, as Typer wants them."""
-    fields = inspect.signature(RunOptions).parameters
-    *parameters, _ = inspect.signature(command).parameters.values()
+def _flags() -> Iterator[inspect.Parameter]:
+    fields = dict(inspect.signature(RunOptions).parameters)
+    # A Path would lose the final slash that means a folder.
+    fields["output"] = fields["output"].replace(annotation=str | None)
     for panel, flags in _FLAGS.items():
         for name, (metavar, help) in flags.items():
-            field, flag = fields.get(name, fields["sidecar"]), name.replace("_", "-")
-            names = [f"--{flag}/--no-{flag}" if field.annotation == bool | None else f"--{flag}"]
-            names += [f"-{name[0]}"] if name in ("output", "format") else []
-            low, high = (1, 4096) if name == "workers" else (None, None)
-            option = Option(
-                *names, metavar=metavar, help=help, min=low, max=high, rich_help_panel=panel
-            )
-            # A Path would lose the final slash that means a folder.
-            kind = str | None if name == "output" else field.annotation
-            parameters.append(field.replace(name=name, annotation=Annotated[kind, option]))
-    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    return command
+            field = fields.get(name) or fields["sidecar"].replace(name=name)  # A track is a switch.
+            yield flag(field, panel, metavar, help, 4096 if name == "workers" else None)
 
 
 @with_model_options()
-@_with_flags
+@with_flags("flags", list(_flags()), dict)
 def caption(
     paths: Annotated[
         list[str],
@@ -120,7 +110,7 @@ def caption(
     ],
     *,
     options: ModelOptions,
-    **flags: Any,
+    flags: dict[str, Any],
 ) -> None:
     """Say what happens in videos and images."""
     from cliptell.archive.inputs import read_list

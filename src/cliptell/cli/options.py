@@ -38,36 +38,45 @@ _FLAGS = {
 
 def with_model_options(*names: str) -> Callable[[Command], Command]:
     """Turn a command's `options: ModelOptions` into a flag for each of `names`, or for all."""
-    flags = [_flag(name) for name in names or _FLAGS]
+    fields = inspect.signature(ModelOptions).parameters
+    flags = []
+    for name in names or _FLAGS:
+        metavar, help = _FLAGS[name]
+        metavar = metavar or "|".join(CHOICES[name])
+        flags.append(flag(fields[name], "Model", metavar, help, LIMITS.get(name)))
+    return with_flags("options", flags, ModelOptions)
+
+
+def flag(
+    field: inspect.Parameter, panel: str, metavar: str | None, help: str, most: int | None
+) -> inspect.Parameter:
+    """The parameter that Typer makes a flag of, from a field that has its type and default."""
+    name = field.name.replace("_", "-")
+    names = [f"--{name}/--no-{name}" if field.annotation == bool | None else f"--{name}"]
+    names += [f"-{name[0]}"] if name in ("model", "output", "format") else []
+    option = Option(
+        *names, metavar=metavar, help=help, min=most and 1, max=most, rich_help_panel=panel
+    )
+    return field.replace(kind=field.KEYWORD_ONLY, annotation=Annotated[field.annotation, option])
+
+
+def with_flags(
+    name: str, flags: list[inspect.Parameter], gather: Callable[..., object]
+) -> Callable[[Command], Command]:
+    """Put `flags` in place of a command's parameter `name`, which `gather` makes from them."""
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def run(**values: Any) -> None:
-            options = ModelOptions(**{flag.name: values.pop(flag.name) for flag in flags})
-            command(**values, options=options)
+            gathered = gather(**{flag.name: values.pop(flag.name) for flag in flags})
+            command(**values, **{name: gathered})
 
         parameters: list[inspect.Parameter] = []
         for each in inspect.signature(command, eval_str=True).parameters.values():
-            parameters += (
-                flags if each.name == "options" else [each.replace(kind=each.KEYWORD_ONLY)]
-            )
+            parameters += flags if each.name == name else [each.replace(kind=each.KEYWORD_ONLY)]
         # Typer reads both.
         run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         run.__annotations__ = {each.name: each.annotation for each in parameters}
         return run
 
     return decorate
-
-
-def _flag(name: str) -> inspect.Parameter:
-    field = inspect.signature(ModelOptions).parameters[name]
-    metavar, help = _FLAGS[name]
-    option = Option(
-        *(("--model", "-m") if name == "model" else ()),
-        metavar=metavar or "|".join(CHOICES[name]),
-        min=1 if name in LIMITS else None,
-        max=LIMITS.get(name),
-        help=help,
-        rich_help_panel="Model",
-    )
-    return field.replace(kind=field.KEYWORD_ONLY, annotation=Annotated[field.annotation, option])
