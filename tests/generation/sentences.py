@@ -15,10 +15,9 @@ COOKING = {
     "a chef is slicing an onion": 0.13,
 }
 DOGS = {"a dog is running": 0.5, "two dogs run in the snow": 0.3, "a dog runs in the snow": 0.2}
-LECTURE = {"a man is talking about an onion": 0.55, "a man is holding up an onion": 0.45}
-STUTTER = {"a chef is slicing onions onion": 0.55, "a chef is slicing red onions": 0.45}
+STUTTER = {"a chef is slicing onions onions": 0.55, "a chef is slicing onions finely": 0.45}
 STREET = {"a man is driving a car": 0.7, "a car is driving": 0.3}
-CLIPS = [COOKING, DOGS, LECTURE, STUTTER, STREET]
+CLIPS = [COOKING, DOGS, STUTTER, STREET]
 OTHERS = [f"a {who} is talking in the room{n}" for n, who in enumerate(["man", "person"] * 40)]
 CORPUS = {str(n): list(each) for n, each in enumerate([*CLIPS, *([text] for text in OTHERS)])}
 

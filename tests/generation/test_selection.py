@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from cliptell.config import ModelConfig, Profile
-from cliptell.generation import people, selection
+from cliptell.generation import people
 from cliptell.generation.selection import CaptionSelector
 from cliptell.text.trigrams import Trigrams
 from cliptell.text.vocabulary import END, MARKERS, PAD, START, Vocabulary
 from tests.generation.sentences import VOCABULARY, Sentences, encode
 
-COOKING, DOGS, LECTURE, STUTTER, STREET = range(5)
+COOKING, DOGS, STUTTER, STREET = range(4)
 CONFIG = ModelConfig(architecture="vadd", text={"max_words": 11})
 EVERYTHING = {"specificity": 0.5, "fluency": 0.5, "forecast_share": 0.5, "guidance": (0, 2)}
 
@@ -61,19 +61,9 @@ def test_nobody_is_named_where_nobody_is_seen(monkeypatch):
     assert say(STREET, **search, config=other) == "a man is driving a car"
 
 
-@pytest.mark.parametrize(
-    ("clip", "penalty", "faulty", "sound"),
-    [
-        (LECTURE, "_SOUND_PENALTY", "talking about an onion", "holding up an onion"),
-        (STUTTER, "_ECHO_PENALTY", "slicing onions onion", "slicing red onions"),
-    ],
-)
-def test_a_faulty_sentence_loses_though_it_is_likelier(monkeypatch, clip, penalty, faulty, sound):
-    assert say(clip, beam=2).endswith(sound)
-    monkeypatch.setattr(selection, "_HEARD_PENALTY", 0)
-    assert say(clip, beam=2).endswith(sound)
-    monkeypatch.setattr(selection, penalty, 0)
-    assert say(clip, beam=2).endswith(faulty)
+def test_a_content_word_is_not_said_twice_though_that_is_likelier():
+    assert say(STUTTER, beam=1) == "a chef is slicing onions onions"
+    assert say(STUTTER, beam=1, guidance=(0,)) == "a chef is slicing onions finely"
 
 
 @pytest.mark.parametrize("beam", [1, 2], ids=["in the search", "in the choice"])
@@ -88,7 +78,7 @@ def test_a_phrase_that_no_training_caption_has_loses(beam):
 @pytest.mark.parametrize("samples", [1, 5, 32])
 @pytest.mark.parametrize("profile", [{}, EVERYTHING], ids=["plain", "everything"])
 def test_a_clips_caption_is_independent_of_its_batch(samples, profile):
-    runtime, clips = Sentences(expects="red"), [DOGS, COOKING, LECTURE, DOGS]
+    runtime, clips = Sentences(expects="red"), [DOGS, COOKING, STREET, DOGS]
     alone = [select([clip], runtime, samples=samples, **profile)[0] for clip in clips]
     assert select(clips, runtime, samples=samples, **profile) == alone
 

@@ -1,7 +1,6 @@
 """From a network's probabilities to one caption a clip, and how far to trust it."""
 
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,22 +23,14 @@ from cliptell.generation.decoding import (
     beam_search,
 )
 from cliptell.generation.guidance import Guidance
-from cliptell.metrics.wording import claims_sound, dangling
-from cliptell.text.sentences import FUNCTION_WORDS
 from cliptell.text.vocabulary import START, Vocabulary
 
 PRIOR_CALIBRATION = (1.5, 0.5, 1.0)
 """Where fitting the coefficients of `Draft.confidence` starts."""
 
 _SAMPLE_TOKENS = 20  # later tokens add little to a consensus, and each costs a step for all rows
-_SOUND_PENALTY = 1.0
-"""The model hears nothing, so a caption that claims sound must be far better to win."""
-_HEARD = ("about", "explaining", "explains", "describing", "describes", "discussing", "discusses")
-_HEARD_PENALTY = 2.0
-"""In a guided search, for a word that leads to such a claim, or the beam would hold little else."""
 _REPEAT_PENALTY = 3.0
 """In a guided search, for using a token again; it would otherwise loop on what it expects."""
-_ECHO_PENALTY, _ENDING = 1.0, re.compile("(?:ing|ed|es|s|e)$")
 _PENALTIES_IN_THE_CHOICE = 0.3
 _TINY = 1e-4
 
@@ -98,9 +89,8 @@ class CaptionSelector:
         return beam_search(self.runtime.begin(features, self.profile.beam), options, reward)
 
     def _penalties(self, features: Floats) -> Floats:
-        """(clips, vocabulary): what a token costs for claiming what cannot be seen."""
+        """(clips, vocabulary): what a token costs for naming a person where nobody is seen."""
         penalties = np.zeros((len(features), len(self.vocabulary)), np.float32)
-        penalties[:, self.vocabulary.whole_words(_HEARD)] = _HEARD_PENALTY
         if self.profile.absence and people.can_tell(self.config.encoder):
             nobody = self.profile.absence * people.absence(features)
             penalties[:, self.vocabulary.whole_words(people.WORDS)] = nobody[:, None]
@@ -153,16 +143,13 @@ class CaptionSelector:
     ) -> list[Draft]:
         drafts = [self._draft(each, consensus) for each in {h.tokens: h for h in pool}.values()]
 
-        def merit(draft: Draft) -> tuple[bool, float]:
-            text, information = " ".join(draft.words), consensus.information(draft.tokens)
-            return not dangling(text), (
+        def merit(draft: Draft) -> float:
+            return (
                 draft.evidence[1]
-                + self.profile.specificity * math.log(information + _TINY)
+                + self.profile.specificity * math.log(consensus.information(draft.tokens) + _TINY)
                 + self.profile.fluency * draft.evidence[0]
                 + self.profile.likelihood * draft.evidence[0] * len(draft.tokens)
                 - _PENALTIES_IN_THE_CHOICE * self._paid(draft.tokens, penalties)
-                - _SOUND_PENALTY * claims_sound(text)
-                - _ECHO_PENALTY * _echoes(draft.words)
             )
 
         return sorted(drafts, key=merit, reverse=True)
@@ -177,9 +164,3 @@ class CaptionSelector:
         agreement = math.log(consensus.agreement(tokens) + _TINY) if consensus else 0.0
         evidence = hypothesis.log_probability / len(tokens), agreement
         return Draft(tokens, self.vocabulary.decode(tokens), evidence)
-
-
-def _echoes(words: list[str]) -> int:
-    """How many words say an earlier one again, as in "peeling a potato potatoes"."""
-    stems = [_ENDING.sub("", word) for word in words if word not in FUNCTION_WORDS]
-    return len(stems) - len(set(stems))
