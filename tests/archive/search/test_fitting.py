@@ -25,6 +25,10 @@ def test_a_faint_hit_fits_if_the_archive_uses_the_querys_words():
     assert fitting([0.045], 300, dog=False, eats=False, grass=True) == []
 
 
+def test_a_name_that_is_found_lets_no_faint_picture_in():
+    assert fitting([0.06, 0.04], 10, lisbon=True) == [0]
+
+
 def test_a_rare_subject_that_nothing_names_needs_a_clearer_picture():
     assert fitting([0.055], 300, giraffe=False, eats=True, grass=True) == []
     assert fitting([0.055], 300, dog=False, eats=True, grass=True) == [0]

@@ -38,6 +38,8 @@ def test_pictures_find_what_the_caption_left_out(search):
     first, *rest = json.loads(search("yellow", "kept.jsonl", "--json").out)
     assert (first["file"], first["start"], first["end"]) == ("v/c.mp4", 0, 1)
     assert [first["score"] > moment["score"] for moment in rest] == [True, True]
+    for name, expected in (("c.mp4", ["v/c.mp4"]), ("IMG_4821", [])):
+        assert [hit.file for hit in Archive("kept.jsonl").search(name)] == expected
 
 
 def test_captions_alone_are_searched_with_a_hint(search):

@@ -46,7 +46,9 @@ def by_pictures(
     evidence = np.nanmax(cosines) + _KNOWN_WORDS * np.mean(list(known.values()))
     evidence += _RARE_SUBJECT * any(not known[word] and is_rare(word) for word in opening)
     by_chance = _BY_CHANCE + _PER_LOG_PICTURES * np.log(np.clip(count, *_PICTURES))
-    close = (cosines >= _PARTLY_SHOWN) & (scores >= np.nanmax(scores) - _BEHIND_THE_BEST)
+    # One word that the archive has needs no benefit of the doubt: it may be a place or a name.
+    least = SHOWN if list(known.values()) == [True] else _PARTLY_SHOWN
+    close = (cosines >= least) & (scores >= np.nanmax(scores) - _BEHIND_THE_BEST)
     return close & (evidence >= by_chance)
 
 

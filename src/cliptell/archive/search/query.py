@@ -30,6 +30,7 @@ _NOT = re.compile(
     rf"(\S.*?)(?=\s+(?:(?:{_LINKS}|not|without)\b|-)|[,;.]\s|$)",
     re.IGNORECASE,
 )
+_FILE_NAME = re.compile(r"\S*(?:_|\d{4}|\.[^\W_]{3,4}$)\S*")
 _WORD_BREAK = re.compile(r"['\u2019]s\b|[\s,;!?()\u3001\u3002\uff0c]+")
 
 
@@ -53,6 +54,11 @@ class Query:
     holidays: dict[str, str] = field(default_factory=dict)
     """For each term that names one, SQL for its days. Christmas is a day, and also what a tree
     shows on any other."""
+
+    @property
+    def is_file_name(self) -> bool:
+        """IMG_4821 is the title of all sorts of photos on the web, so it resembles any picture."""
+        return bool(_FILE_NAME.fullmatch(self.description))
 
     @classmethod
     def parse(cls, text: str, *, negation: bool = True) -> Self:

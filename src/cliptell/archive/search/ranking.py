@@ -60,7 +60,7 @@ class Ranking:
         self.fits, self.near = fitting.by_words(words, eligible), words.anywhere > 0
         if not query.description:
             self.fits, self.near = in_time.copy(), in_time.copy()
-        elif encoder:
+        elif encoder and not query.is_file_name:
             self._look(encoder, allowed, eligible)
         if like is not None:
             self._compare(like, allowed)
