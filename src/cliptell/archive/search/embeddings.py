@@ -154,7 +154,7 @@ class Pictures:
         """Of those of these segments that have any."""
         places = self._places[list(segments)]
         ids = self._ids[places[places >= 0]].tolist()
-        return list(filter(None, self.catalog.index.frames(ids)))
+        return self.catalog.index.frames(ids)
 
     def _by_segment(self, values: Floats) -> Floats:
         return np.append(values, np.float32("nan"))[self._places]
