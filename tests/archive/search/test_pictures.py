@@ -20,16 +20,24 @@ from tests.archive.pretend import SPACE, Model, caption, edit, film, load
 from tests.fakes import COLOURS, FakeDescriber, FakeTextEncoder, write_colours
 
 
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("colours")
+    write_colours(folder / "v/a.mp4", "green")
+    write_colours(folder / "v/b.mp4", "red", "red", "red", "cyan", seconds=2)
+    write_colours(folder / "v/c.mp4", "yellow")
+    (folder / "v/broken.mp4").touch()
+    return folder
+
+
 @pytest.fixture
-def search(cliptell, monkeypatch):
-    """Captions three videos, and returns a function that searches them."""
+def search(cliptell, folder, monkeypatch):
+    """Searches three videos, which are captioned once for all tests."""
     monkeypatch.setattr(text, "load_text_encoder", lambda name, revision: FakeTextEncoder())
-    write_colours(Path("v/a.mp4"), "green")
-    write_colours(Path("v/b.mp4"), "red", "red", "red", "cyan", seconds=2)
-    write_colours(Path("v/c.mp4"), "yellow")
-    Path("v/broken.mp4").touch()
-    cliptell("caption", "v", "-o", "kept.jsonl", "--keep-embeddings")
-    cliptell("caption", "v", "-o", "bare.csv", "--no-keep-embeddings")
+    monkeypatch.chdir(folder)
+    if not Path("kept.jsonl").exists():
+        cliptell("caption", "v", "-o", "kept.jsonl", "--keep-embeddings")
+        cliptell("caption", "v", "-o", "bare.csv", "--no-keep-embeddings")
     return lambda *arguments: cliptell("search", *arguments)
 
 
@@ -98,11 +106,11 @@ def test_only_the_bundled_encoders_queries_are_shifted_and_not_far():
     assert 0.01 < np.linalg.norm(moved - query) < 0.5
 
 
-def test_paths_open_from_any_folder(search, monkeypatch, tmp_path):
+def test_paths_open_from_any_folder(search, monkeypatch, folder):
     monkeypatch.chdir("v")
     for results in ("../kept.jsonl", "../bare.csv"):
         hit = json.loads(search("green", results, "--json").out)[0]
-        assert (hit["file"], hit["path"]) == ("v/a.mp4", str(tmp_path / "v/a.mp4"))
+        assert (hit["file"], hit["path"]) == ("v/a.mp4", str(folder / "v/a.mp4"))
 
 
 def test_a_correction_outranks_pictures_that_match_as_real_ones_do(out, monkeypatch):
@@ -168,15 +176,15 @@ def test_a_hit_or_a_picture_is_a_query(search, cliptell, monkeypatch):
         return [description.embeddings for description in FakeDescriber().describe(clips)]
 
     monkeypatch.setattr(frames, "load_frame_encoder", lambda *_: SimpleNamespace(embed=embed))
-    write_colours(Path("v/d.mp4"), "green", seconds=2)
-    cliptell("caption", "v", "-o", "kept.jsonl")
+    write_colours(Path("d.mp4"), "green", seconds=2)
+    cliptell("caption", "d.mp4", "-o", "more.jsonl")
     Image.new("RGB", (40, 30), COLOURS["green"]).save("green.png")
-    archive = Archive("kept.jsonl")
+    archive = Archive("kept.jsonl", "more.jsonl")
     hits = archive.search(like="green.png")
-    assert ({hit.file for hit in hits}, hits.weak) == ({"v/a.mp4", "v/d.mp4"}, 2)
+    assert ({hit.file for hit in hits}, hits.weak) == ({"v/a.mp4", "d.mp4"}, 2)
     one, other = hits
     assert [(hit.id, hit.matched) for hit in archive.search(like=one)] == [(other.id, "picture")]
-    assert search("--like", one.id, "kept.jsonl").out.split()[0] == other.file
+    assert search("--like", one.id, "kept.jsonl", "more.jsonl").out.split()[0] == other.file
     for like, results, words in [
         ("green.png", "bare.csv", "--keep-embeddings"),
         ("v/broken.mp4", "kept.jsonl", "broken.mp4"),
