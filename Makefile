@@ -43,6 +43,7 @@ bundled-%: $(DEV)/.ready
 	cp $(RUNS)/$*/*.json $(RUNS)/$*/*.safetensors* src/cliptell/bundled/$*/
 
 # D² with its encoder frozen and trained, three seeds each. If it is stopped, run it again.
+# Expect six core-hours, or under four with ARGS='--set encoder.frames=2'.
 ablation-encoder: $(DEV)/.ready
 	$(DEV)/bin/cliptell ablate $(MSRVTT) --test $(DATA)/msrvtt/test_videodatainfo.json.gz \
 		--videos $(DATA)/msrvtt --features $(DATA)/msrvtt/siglip_features.safetensors \

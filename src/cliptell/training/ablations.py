@@ -3,7 +3,7 @@
 import json
 import logging
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -237,7 +237,8 @@ class Study:
         self, clips: Dataset, counts: Mapping[str, int], bundle: Bundle, blocks: int
     ) -> Iterator[tuple[str, Features]]:
         """What is frozen is cached, so the rows and seeds that share it run it once."""
-        encoder, options, finish = bundle.encoder, ModelOptions(device=self.device), np.asarray
+        encoder, options = bundle.encoder, ModelOptions(device=self.device)
+        finish: Callable[[np.ndarray], Features] = np.asarray
         if blocks:
             from cliptell.models.backbones import LastBlocks
 
