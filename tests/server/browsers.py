@@ -21,12 +21,23 @@ _CHROMIUM_FLAGS = [
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",
+    # Fewer processes, and none for a toolbar that nobody sees.
+    "--in-process-gpu",
+    "--process-per-site",
+    "--disable-site-isolation-trials",
+    "--enable-features=NetworkServiceInProcess2",
 ]
 _FIREFOX_PREFERENCES = {
     "marionette.port": 0,
     "browser.download.folderList": 2,
     "browser.download.alwaysOpenPanel": False,
+    "browser.sessionhistory.max_total_viewers": 0,
+    # One process for all tabs, which paints a small picture ten times a second.
     "dom.ipc.processPrelaunch.enabled": False,
+    "dom.ipc.processCount": 1,
+    "fission.autostart": False,
+    "layout.frame_rate": 10,
+    "ui.prefersReducedMotion": 1,
     "media.autoplay.default": 0,
     # It reaches nothing but the tests' services, which have no names.
     "network.dns.disabled": True,
@@ -65,28 +76,17 @@ def _program(*names):
 
 @contextmanager
 def chromium(folder):
-    """Yields a context manager for a visit, which yields a function that opens a tab."""
+    """Yields a function that opens a tab."""
     playwright = pytest.importorskip("playwright.sync_api")
     program = _program("chromium-headless-shell", "chromium", "chromium-browser")
-
-    @contextmanager
-    def visit():
-        errors, urls = [], []
-        with browser.new_context() as context:
-            context.set_default_timeout(1000 * PATIENCE)
-            context.on("weberror", lambda event: errors.append(event.error))
-            context.on("console", lambda log: "Content Security" in log.text and errors.append(log))
-            context.on("request", lambda request: urls.append(request.url))
-            context.on("dialog", lambda dialog: dialog.accept())
-            yield lambda: _ChromiumTab(context.new_page())
-        assert errors == []
-        assert all(url.startswith(("http://127.0.0.1:", "blob:", "data:")) for url in urls)
-
     with (
         playwright.sync_playwright() as driver,
         driver.chromium.launch(executable_path=program, args=_CHROMIUM_FLAGS) as browser,
+        browser.new_context(reduced_motion="reduce") as context,
     ):
-        yield visit
+        context.set_default_timeout(1000 * PATIENCE)
+        context.on("dialog", lambda dialog: dialog.accept())
+        yield lambda: _ChromiumTab(context.new_page())
 
 
 class _ChromiumTab:
@@ -95,6 +95,11 @@ class _ChromiumTab:
     def __init__(self, page):
         self.page = page
         self.goto, self.reload, self.type = page.goto, page.reload, page.keyboard.type
+        self.faults = faults = []
+        own = ("http://127.0.0.1:", "blob:", "data:")
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda log: "Content Security" in log.text and faults.append(log))
+        page.on("request", lambda sent: sent.url.startswith(own) or faults.append(sent))
 
     def run(self, function, *arguments):
         return self.page.evaluate(f"(all) => ({function})(...all)", list(arguments))
@@ -124,7 +129,7 @@ class _ChromiumTab:
 
 @contextmanager
 def firefox(folder):
-    """As `chromium`. Each service has a port of its own, which keeps the visits' storage apart."""
+    """As `chromium`."""
     program = _program("firefox-esr", "firefox")
     (downloads := folder / "downloads").mkdir()
     preferences = _FIREFOX_PREFERENCES | {"browser.download.dir": str(downloads)}
@@ -143,14 +148,6 @@ def firefox(folder):
         length = b"".join(takewhile(bytes.isdigit, map(answers.read, repeat(1))))
         return json.loads(answers.read(int(length)))
 
-    @contextmanager
-    def visit():
-        yield lambda: _FirefoxTab(send, downloads)
-        for handle in {*send("GetWindowHandles")} - {home}:
-            send("SwitchToWindow", handle=handle)
-            send("CloseWindow")
-        send("SwitchToWindow", handle=home)
-
     with subprocess.Popen(
         [program, "--headless", "--marionette", "--no-remote", "--profile", folder],
         env=os.environ | {"HOME": str(folder), "MOZ_REMOTE_SETTINGS_DEVTOOLS": "1"},
@@ -165,8 +162,7 @@ def firefox(folder):
                 answers = connection.makefile("rb")
                 receive()
                 send("NewSession", unhandledPromptBehavior="accept")
-                home = send("GetWindowHandle")["value"]
-                yield visit
+                yield lambda: _FirefoxTab(send, downloads)
         finally:
             process.terminate()
             with suppress(subprocess.TimeoutExpired):
@@ -179,7 +175,7 @@ class _FirefoxTab:
     _current = None
 
     def __init__(self, send, downloads):
-        self._command, self._downloads = send, downloads
+        self._command, self._downloads, self.faults = send, downloads, []
         self._handle = send("NewWindow", type="tab")["handle"]
 
     def _send(self, command, **parameters):

@@ -2,6 +2,7 @@ import json
 import shutil
 import tempfile
 from contextlib import closing
+from functools import cache
 from types import SimpleNamespace
 
 import av
@@ -12,7 +13,7 @@ from cliptell.video.pool import Decoders
 from tests import clips
 from tests.fakes import COLOURS, FakeTextEncoder, caption_of, write_colours
 from tests.server import browsers
-from tests.server.pages import Page
+from tests.server.pages import DESKTOP, Page
 from tests.server.service import serving
 
 
@@ -55,6 +56,16 @@ def with_sound(video, path, codecs, delay=0):
 def quick_scans(monkeypatch):
     monkeypatch.setattr("cliptell.server.folder._SCAN_SECONDS", 0.1)
     monkeypatch.setattr("cliptell.server.folder._SETTLE_SECONDS", 0.1)
+
+
+@pytest.fixture(scope="package", autouse=True)
+def warm_decoders():
+    """The services share their decoding processes, which are slow to start."""
+    with closing(Decoders(width=1)) as decoders, pytest.MonkeyPatch.context() as patch:
+        shared = SimpleNamespace(run=decoders.run, close=lambda: None)
+        for module in ("folder", "jobs", "media"):
+            patch.setattr(f"cliptell.server.{module}.Decoders", lambda *_, **__: shared)
+        yield
 
 
 @pytest.fixture(scope="package")
@@ -139,23 +150,23 @@ def library(results):
 
 @pytest.fixture(scope="package", params=[browsers.chromium, browsers.firefox])
 def browser(request, tmp_path_factory):
-    with request.param(tmp_path_factory.mktemp("browser")) as visit:
-        yield visit
-
-
-@pytest.fixture(scope="package")
-def warm_decoders():
-    with closing(Decoders(width=1)) as decoders:
-        yield SimpleNamespace(run=decoders.run, close=lambda: None)
+    """Its tabs by number or name. They are slow to open, so they last from test to test."""
+    with request.param(tmp_path_factory.mktemp("browser")) as new_tab:
+        yield cache(lambda number: Page(new_tab()))
 
 
 @pytest.fixture
-def new_page(browser, warm_decoders, monkeypatch):
-    """Opens tabs that share their storage. The services share decoders, which are slow to start."""
-    for module in ("media", "captioning"):
-        monkeypatch.setattr(f"cliptell.server.{module}.Decoders", lambda *_, **__: warm_decoders)
-    with browser() as new_tab:
-        yield lambda: Page(new_tab())
+def new_page(browser):
+    """Gives tabs that share their storage."""
+    used = []
+
+    def next_page(name=None):
+        used.append(browser(name or len(used)))
+        used[-1].resize(*DESKTOP)
+        return used[-1]
+
+    yield next_page
+    assert [fault for page in used for fault in page.leave()] == []
 
 
 @pytest.fixture

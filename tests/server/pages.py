@@ -28,6 +28,11 @@ _PIXELS = """(css) => {
     const pixels = [...canvas.getImageData(0, 0, 16, 12).data];
     return pixels[3] && pixels;
 }"""
+_FORGET = """() => {
+    if (location.protocol !== "http:") return;
+    [localStorage, sessionStorage].forEach((storage) => storage.clear());
+    indexedDB.deleteDatabase("cliptell");
+}"""
 
 
 def rows_in(results):
@@ -42,7 +47,14 @@ class Page:
     def __init__(self, tab):
         self.tab = tab
         self.run, self.type, self.reload = tab.run, tab.type, tab.reload
-        tab.resize(*DESKTOP)
+        self.resize = tab.resize
+
+    def leave(self):
+        """Make the tab as new, since a later service may get the same port. Returns its faults."""
+        self.run(_FORGET)
+        self.tab.goto("about:blank")
+        faults, self.tab.faults[:] = self.tab.faults[:], []
+        return faults
 
     def visit(self, service):
         self.tab.goto(service.url)
@@ -54,7 +66,7 @@ class Page:
         while not holds(found := read()):
             waited = time.monotonic() - began
             assert waited < PATIENCE, f"it stayed at {found!r}: {self.texts('.notice')}"
-            time.sleep(0.02 + waited / 5)
+            time.sleep(0.05 + waited / 2)
         return found
 
     def texts(self, css):

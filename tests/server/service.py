@@ -12,8 +12,12 @@ from unittest import mock
 
 import httpx
 
+from cliptell.archive.options import RunOptions
+from cliptell.describers.options import ModelOptions
+from cliptell.server.captioning import SharedModel
+from cliptell.server.folder import FolderWatcher
 from cliptell.server.library import Library
-from cliptell.server.process import Server, bind
+from cliptell.server.process import Server
 from cliptell.server.settings import Settings
 from tests.fakes import FakeDescriber
 
@@ -82,13 +86,18 @@ class Client(httpx.Client):
 
 @contextmanager
 def serving(describer=None, source=None, port=0, **settings):
-    """Without a `source`, the user's data folder is a new one."""
+    """Without a `source`, the user's data folder is a new one. `describer` may be a loader."""
     settings = Settings(port=port, **settings)
     describer = describer or FakeDescriber()
-    with bind(settings) as listener, tempfile.TemporaryDirectory(dir=_TEMPORARY) as home:
+    model = (
+        SharedModel(describer, "fake") if callable(describer) else SharedModel(lambda: describer)
+    )
+    with tempfile.TemporaryDirectory(dir=_TEMPORARY) as home:
         with mock.patch("platformdirs.user_data_path", return_value=Path(home, "cliptell")):
-            library = Library(source, settings)
-        server = Server(describer, settings, listener, library)
+            library = Library(source)
+        options = RunOptions(()), ModelOptions(model.name)
+        watcher = library.folder and FolderWatcher(library, *options, model)
+        server = Server(model, settings, library, watcher)
         thread = threading.Thread(target=server.run_until_stopped)
         thread.start()
         try:

@@ -11,7 +11,6 @@ import pytest
 from PIL import Image
 
 from cliptell.errors import CliptellError
-from cliptell.server.turns import LazyModel
 from tests.fakes import FakeDescriber, caption_of, write_colours
 from tests.server.conftest import row_of, write_rows
 from tests.server.service import serving, wait_until
@@ -28,8 +27,8 @@ def add(service, video, **fields):
     return job
 
 
-def export(service, format, *hits):
-    selection = {"format": format, "moments": [hit["id"] for hit in hits]}
+def export(service, format, *hits, **options):
+    selection = {"format": format, "moments": [hit["id"] for hit in hits]} | options
     path = "/v1/exports/" + service.post("/v1/exports", json=selection).json()["id"]
     wait_until(lambda: service.get(path).json()["state"] != "running")
     return path
@@ -48,7 +47,9 @@ def test_a_correction_changes_what_it_names_unless_that_has_changed(library):
     was = {"caption": caption_of("blue")}
     assert library.put(path, json={"caption": "Sea.", "was": was}).status_code == 200
     assert library.put(path, json={"caption": "Sky.", "was": was}).status_code == 409
-    saved = library.put(path, json={"end": 11, "was": {"end": 12}}).json()
+    as_curl_labels_it = {"content-type": "application/x-www-form-urlencoded"}
+    body = json.dumps({"end": 11, "was": {"end": 12}})
+    saved = library.put(path, content=body, headers=as_curl_labels_it).json()
     assert (saved["caption"], saved["end"]) == ("Sea.", 11)
 
 
@@ -116,15 +117,26 @@ def test_the_cookie_opens_pictures_and_nothing_else(results):
         (b"{", 422),
         (b"{}", 422),
         (b'{"caption": 3}', 422),
+        (b'{"caption": "\\ud800"}', 422),
+        (b'{"start": NaN}', 422),
         (b'{"caption": "x", "start": 11, "end": 10}', 422),
         (b'{"caption": "%s"}' % (b"x" * 1_000_000), 413),
     ],
-    ids=["cut short", "empty", "not text", "backwards", "too large"],
+    ids=[
+        "cut short",
+        "empty",
+        "not text",
+        "half a character",
+        "no number",
+        "backwards",
+        "too large",
+    ],
 )
 def test_a_bad_correction_changes_nothing(library, results, body, status):
-    before = results.read_bytes()
-    answer = library.put(f"/v1/moments/{hit_of(library, 'blue')['id']}", content=body)
-    assert (answer.status_code, list(answer.json())) == (status, ["error"])
+    before, path = results.read_bytes(), f"/v1/moments/{hit_of(library, 'blue')['id']}"
+    for headers in ({}, {"content-type": "application/json"}):
+        answer = library.put(path, content=body, headers=headers)
+        assert (answer.status_code, list(answer.json())) == (status, ["error"])
     assert results.read_bytes() == before
 
 
@@ -162,7 +174,7 @@ def test_the_model_is_loaded_for_the_first_upload_and_a_failure_is_tried_again(r
             raise CliptellError("the download broke off")
         return loads[-1]
 
-    with serving(LazyModel("fake", load), results) as service:
+    with serving(load, results) as service:
         assert hit_of(service, "blue")["caption"] == caption_of("blue")
         assert loads == []
         assert "the download broke off" in add(service, red)["error"]
@@ -182,6 +194,14 @@ def test_an_export_names_what_it_left_out_and_leaves_no_file_behind(results, upl
         assert "no such file" in service.get(export(service, "clips", hits[1])).json()["error"]
         export(service, "csv", *hits)
     assert uploads() == []
+
+
+def test_an_export_says_what_it_wrote_and_what_a_filter_dropped(library):
+    hits = library.get("/v1/search?folder=new").json()
+    report = library.get(export(library, "text", *hits, track="speech")).json()
+    assert (report["file"], report["written"], report["unit"]) == ("shots.speech.txt", 1, "line")
+    report = library.get(export(library, "csv", *hits, min_sharpness=0.1)).json()
+    assert report["dropped"] == ["new/shots.mp4 at 00:00:06.000: its sharpness is 0"]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")

@@ -7,8 +7,6 @@ import pytest
 from cliptell.archive.index import index_path
 from cliptell.errors import CliptellError, InputError, UsageError
 from cliptell.server.library import Library
-from cliptell.server.settings import Settings
-from cliptell.server.turns import LazyModel
 from tests.fakes import FakeDescriber, caption_of, write_colours
 from tests.server.pages import rows_in
 from tests.server.service import serving, wait_until
@@ -48,7 +46,7 @@ def test_a_folder_is_captioned_followed_and_opened_again_without_the_model(tmp_p
     assert (folder / "green.mp4").exists()
 
     loads = []
-    with serving(LazyModel("fake", lambda: loads.append(1) or FakeDescriber()), folder) as service:
+    with serving(lambda: loads.append(1) or FakeDescriber(), folder) as service:
         settle(service)
         assert (found(service).keys(), loads) == (captions.keys(), [])
 
@@ -80,7 +78,7 @@ def test_captioning_pauses_aloud_and_is_tried_again(tmp_path, monkeypatch):
             raise broken[0]
         return FakeDescriber()
 
-    with serving(LazyModel("fake", load), tmp_path / "videos") as service:
+    with serving(load, tmp_path / "videos") as service:
         wait_until(lambda: service.get("/v1/status").json()["folder"]["error"] == str(broken[0]))
         broken.clear()
         wait_until(lambda: found(service))
@@ -88,7 +86,7 @@ def test_captioning_pauses_aloud_and_is_tried_again(tmp_path, monkeypatch):
 
 def test_a_folders_archive_is_the_one_that_it_has(tmp_path, monkeypatch):
     def archive():
-        return Library(folder, Settings()).results
+        return Library(folder).results
 
     (folder := tmp_path / "videos").mkdir()
     (folder / "expenses.csv").touch()
@@ -111,7 +109,7 @@ def test_a_new_results_file_is_started_but_a_mistyped_folder_is_not(tmp_path, re
         *_, (_, job) = service.events(service.upload(red, "/v1/videos").headers["location"])
     assert job["stored_as"] in (tmp_path / "new.csv").read_text()
     with pytest.raises(InputError, match="no such file or folder"):
-        Library(tmp_path / "Vidoes", Settings())
+        Library(tmp_path / "Vidoes")
 
 
 def test_captions_and_jobs_keep_nothing(red):

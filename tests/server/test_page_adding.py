@@ -150,8 +150,9 @@ def test_a_served_folder_shows_its_progress_and_then_its_videos(page, tmp_path, 
     write_colours(folder / "a.mp4", "red")
     with serving(model, folder) as service:
         page.visit(service).reads("#folder-work", "Captioning the folder: 0 of 1 file done")
+        page.shows("#coming", str(service.results))
         model.open()
-        page.reads(".caption", RED)
+        page.reads(".caption, #coming", RED)
         (folder / "bad.mp4").write_text("no video")
         write_colours(folder / "day 2" / "b.mp4", "blue")
         page.reads(".caption", RED, BLUE)

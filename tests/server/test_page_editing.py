@@ -35,7 +35,7 @@ def test_two_tabs_keep_each_others_changes_and_ask_about_a_conflict(new_page, li
     one.reads("#saved", "Not saved")
     assert second_segment(results) == ("A lawn.", 3, 5.5)
     one.click("#unsaved button")  # Keep mine
-    one.counts("#unsaved", 0)
+    one.reads("#unsaved, #saved", "")
     assert second_segment(results) == ("A meadow.", 3, 5.5)
 
     # A new start gives the moment a new id, which the other tab finds.
@@ -128,8 +128,8 @@ def test_a_letter_that_is_typed_and_deleted_reviews_nothing(page, library):
 
 def test_the_subtitle_of_a_paused_picture_follows_the_caption(page, library):
     page.visit(library).open(1)
-    page.colour()
-    page.click("#play")
+    page.reload()  # It comes back paused.
+    page.paints("green")
     page.correct("#caption", "Grass.")
     page.reads("#subtitle", "Grass.")
 

@@ -69,6 +69,7 @@ def test_a_selection_keeps_its_order_and_leaves_out_an_emptied_caption(page, lib
     page.visit(library).click(".tick input", 3)
     page.click(".tick input", 0, shift=True)
     edl = page.export("edl").read_text()
+    page.shows("#export-status", "import it at 25")
     assert sorted([RED, GREEN, BLACK, BLUE], key=edl.index) == [BLUE, BLACK, GREEN, RED]
 
     page.open(2)
@@ -124,15 +125,24 @@ def test_tracks_are_shown_filtered_by_and_downloaded(page, library, results, sho
     page.reads("#count", "4 moments")
     page.open(0)
     assert sorted(page.texts(".lane button")) == ["A woman enters.", "rain", "static"]
+    assert page.run("() => download.getBoundingClientRect().bottom <= innerHeight")
     page.click(".lane [title*=woman]")
     page.reads("#caption", GREEN)
     page.shows("#spans", "Event at 0:03.5A woman enters.")
     page.plays_until("0:05.0")
 
-    page.pick("#download-format", "srt .events.srt events")
+    page.pick("#download-format", "srt events")
     subtitles = page.download("#download")
     assert subtitles.name == "door.events.srt"
     assert "00:00:03,500 --> 00:00:05,000\nA woman enters." in subtitles.read_text()
+    page.pick("#download-format", "text events")
+    assert page.download("#download").read_text() == "0:03 A woman enters.\n"
+    page.click("#select-all")
+    page.click("#export summary")
+    page.pick("#format", "csv")
+    page.pick("#track", "events")
+    assert "2019-07-14T12:00:03+02:00,3.5,5.0,A woman" in page.export("csv").read_text()
+    page.reads("#export-status", "Exported 1 row.")
     page.click("#eventful")
     page.reads(".caption, .row-text", GREEN, GREEN)
     page.pick("#camera", "pan")
@@ -145,7 +155,12 @@ def test_a_videos_captions_are_downloaded_and_a_selection_takes_options(page, li
     subtitles = page.download("#download")
     assert subtitles.name == "shots.vtt"
     assert "00:00:06.000\nGrass &amp; &lt;b&gt;\n" in subtitles.read_text()
-    page.pick("#download-format", "annotations .annotations.jsonl")
+    page.pick("#download-format", "chapters")
+    assert page.download("#download").read_text().startswith(f"0:00 {RED}\n0:03 Grass")
+    page.shows("#notice", "YouTube needs 3 chapters")
+    page.pick("#download-format", "chapters  .vtt")
+    assert page.download("#download").name == "shots.chapters.vtt"
+    page.pick("#download-format", "annotations")
     entries = read_annotations(page.download("#download"))
     learned = [((0, 3), RED), ((3, 6), "Grass & <b>"), ((9, 12), BLUE)]
     assert [(entry.span, *entry.captions) for entry in entries] == learned
@@ -156,9 +171,10 @@ def test_a_videos_captions_are_downloaded_and_a_selection_takes_options(page, li
     assert exported_captions(page) == [f"In colour: {RED}"]
 
 
-def test_a_phone_pages_filters_and_edits_and_its_history_does_not_grow(page, library, results):
+def test_a_phone_pages_filters_and_edits_and_its_history_does_not_grow(new_page, library, results):
+    page = new_page("phone")  # A tab of its own, since a history stops growing at 50.
     write_rows(results, row_of("gone/long.mp4", ["grey"] * 130, [0.5] * 130))
-    page.tab.resize(*PHONE)
+    page.resize(*PHONE)
     page.visit(library).counts(".moment", 60)
     page.run("() => document.querySelector('.moment:last-child').scrollIntoView()")
     page.counts(".moment", 120)

@@ -10,13 +10,13 @@ import sys
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
 from cliptell.errors import CliptellError, UsageError
+from cliptell.server.captioning import SharedModel
 from cliptell.server.library import Library
-from cliptell.server.process import bind, run
+from cliptell.server.process import Server
 from cliptell.server.settings import Settings
 from tests.fakes import caption_of
 from tests.server.service import PATIENCE, Client, wait_until
@@ -97,8 +97,8 @@ def test_a_second_signal_drops_it(red, uploads):
         assert process.stderr.read() == ""
 
 
-def never_load():
-    pytest.fail("the model was loaded")
+def start(settings):
+    Server(SharedModel(lambda: pytest.fail("the model was loaded")), settings, Library(None), None)
 
 
 @pytest.mark.parametrize(
@@ -113,14 +113,14 @@ def never_load():
 )
 def test_wrong_settings_are_refused_before_the_model_loads(settings, words):
     with pytest.raises(UsageError, match=words):
-        run(never_load, settings, Library(None, settings))
+        start(settings)
 
 
 def test_a_taken_port_is_one_line():
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         with pytest.raises(CliptellError, match=f"cannot listen on 127.0.0.1 port {port}"):
-            run(never_load, Settings(port=port), Library(None, Settings()))
+            start(Settings(port=port))
 
 
 @pytest.mark.hub
@@ -130,13 +130,6 @@ def test_the_service_and_the_command_line_agree(shots):
     row = subprocess.run([*caption, *options], cwd=shots.parent, capture_output=True, check=True)
     with command("-m", "cliptell", "serve", *options) as (_, service):
         assert service.upload(shots).json() == json.loads(row.stdout)
-
-
-@pytest.mark.parametrize(("system", "reuses"), [("posix", True), ("nt", False)])
-def test_the_address_is_reused_only_where_that_cannot_share_it(monkeypatch, system, reuses):
-    monkeypatch.setattr("cliptell.server.process.os", SimpleNamespace(name=system))
-    with bind(Settings(port=0)) as listener:
-        assert bool(listener.getsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR)) == reuses
 
 
 def test_an_archive_is_served_under_its_own_model_and_stops_with_a_video_paused(results, uploads):

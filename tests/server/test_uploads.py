@@ -115,8 +115,10 @@ def test_a_full_disk_is_reported(service, red, monkeypatch, uploads):
 def test_only_a_dead_services_uploads_are_swept(uploads):
     live, dead = Upload("live.mp4"), Upload("dead.mp4")
     dead.stream.close()
-    other = live.path.with_name("other.mp4")
+    dead._lock.release()
+    (dead.folder / ".lock").touch()
+    other = live.folder.with_name("other.mp4")
     other.touch()
     remove_orphans()
-    assert uploads() == [live.path, other]
+    assert uploads() == [live.folder, other]
     live.remove()

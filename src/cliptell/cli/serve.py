@@ -89,9 +89,10 @@ def serve(
     from cliptell.archive.options import RunOptions
     from cliptell.describers.loading import BUNDLED_MODELS, load_describer
     from cliptell.rows.file import read_rows
+    from cliptell.server.captioning import SharedModel
+    from cliptell.server.folder import FolderWatcher
     from cliptell.server.library import Library
-    from cliptell.server.process import run
-    from cliptell.server.turns import LazyModel
+    from cliptell.server.process import Server
 
     settings = Settings(
         host=host,
@@ -103,7 +104,7 @@ def serve(
         concurrency=concurrency,
         decode_timeout=timeout,
     )
-    library = Library(source, settings)
+    library = Library(source)
     flags: dict[str | None, bool] = {"speech": speech, "text": text}
     tracks = [name for name, track in TRACKS.items() if flags.get(track.flag)]
     if not library.folder and (tracks or timeline is not None):
@@ -112,9 +113,9 @@ def serve(
     # Added videos should match the rest. A file is not trusted to name a model to download.
     name = next((row.model for row in read_rows(library.archive.paths[0])), "") if source else ""
     hardware = {field: getattr(options, field) for field in ("runtime", "device", "threads")}
-    if source is None or options != ModelOptions(**hardware):  # So that a mistake shows now.
-        run(lambda: load_describer(options), settings, library, (asked, options))
-        return
-    own = replace(options, model=name) if name in BUNDLED_MODELS else options
-    model = LazyModel(own.model_name, lambda: load_describer(own))
-    run(lambda: model, settings, library, (asked, own))
+    is_lazy = source and options == ModelOptions(**hardware)  # A chosen model's fault shows now.
+    if is_lazy and name in BUNDLED_MODELS:
+        options = replace(options, model=name)
+    model = SharedModel(lambda: load_describer(options), options.model_name if is_lazy else None)
+    watcher = FolderWatcher(library, asked, options, model) if library.folder else None
+    Server(model, settings, library, watcher).run_until_stopped()

@@ -1,106 +1,101 @@
-"""One upload through the `Captioner`, with news of it on the way. This runs in a job's thread."""
+"""One model for many threads, and the cues that a job streams."""
 
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
-from dataclasses import dataclass, field, replace
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import islice
+from pathlib import Path
 from typing import Any
 
-from cliptell.archive.hits import Hit
-from cliptell.captioner import Captioner
 from cliptell.describers.protocols import Describer, Description
-from cliptell.errors import CliptellError
-from cliptell.results import Result, Segment
-from cliptell.server.media import Stills, data_url, jpeg
+from cliptell.errors import CliptellError, InputError
+from cliptell.results import Segment
+from cliptell.server.media import Media, data_url, jpeg
 from cliptell.server.schemas import Cue, Frame, Word
-from cliptell.server.turns import LazyModel, SharedModel
-from cliptell.server.uploads import Upload
 from cliptell.video.clip import Clip
-from cliptell.video.pool import Decoders
 
-_FRAME_SIDE = 192
+_FRAME_SIDE, _STILL_SIDE = 192, 640
 _RECENT_CLIPS = 32
 # Pictures are held in memory, so the cues of a very long video lose first one kind, then both.
 _BYTES_WITH_FRAMES = 64_000_000
 _BYTES_WITH_STILLS = 128_000_000
 
 
-@dataclass(frozen=True)
-class Order:
-    upload: Upload
-    timeline: bool | None
-    explain: bool = False
-    thumbnails: bool = False
-    keep: Callable[[Result, tuple[str, str] | None], Hit] | None = None
-    """Given the result and the space of its embeddings, stores the video."""
-    cancelled: threading.Event = field(default_factory=threading.Event)
-
-
-@dataclass(frozen=True)
-class Progress:
-    """In seconds of video. It moves on even while one long cue is growing."""
-
-    position: float
-    duration: float
-
-
-News = Progress | Cue | Hit
-"""A hit is of the video as the archive now has it."""
-
-
 class Cancelled(Exception):
-    """Unwinds the work on an order that nobody waits for any more."""
+    """Unwinds work that nobody waits for any more."""
 
 
-class NotKept(Exception):
-    """The video was captioned, but the archive could not take it."""
+@dataclass(frozen=True, eq=False)
+class _Call:
+    clips: Sequence[Clip]
+    explain: bool
+    answer: Future[list[Description]] = field(default_factory=Future)
 
 
-class Pipeline:
-    """What all orders share: the model, and decoding processes that stay warm."""
+class SharedModel:
+    """Clips that wait for the model at the same time go in as one batch.
 
-    def __init__(self, model: Describer | LazyModel, decode_timeout: float | None) -> None:
-        self.model = SharedModel(model)
-        self._timeout = decode_timeout
-        self._decoders = Decoders(decode_timeout, width=1)
+    Given its `name`, it is loaded only for the first video, so that browsing needs none.
+    """
 
-    def caption(self, order: Order, tell: Callable[[News], None]) -> Result:
-        """The result, under the upload's own name. Raises `Cancelled` or a `CliptellError`."""
-        path = str(order.upload.path)
-        recorder = _Recorder(self.model, order.cancelled, tell)
-        parts = Captioner(recorder, self._decoders).stream(
-            path, timeline=order.timeline, explain=order.explain
-        )
-        with closing(parts), ExitStack() as stack:
-            stills = None
-            if order.thumbnails:
-                stills = stack.enter_context(closing(Stills(path, self._timeout)))
-            while isinstance(part := next(parts), Segment):
-                tell(recorder.cue(part, stills))
-        if order.keep:
-            recorder.stop_if_cancelled()
-            try:
-                tell(order.keep(part, recorder.embedding_space))
-            except CliptellError as error:
-                raise NotKept(str(error)) from error
-        # The row has no embeddings, which a kept job would otherwise hold for nothing.
-        return replace(Result.from_row(part.to_row()), file=order.upload.name)
+    def __init__(self, load: Callable[[], Describer], name: str | None = None) -> None:
+        self._load, self._name = cache(load), name
+        self._waiting: list[_Call] = []
+        self._loading, self._lock = threading.Lock(), threading.Lock()
+        self._thread = ThreadPoolExecutor(1, "cliptell-model")
+
+    @property
+    def name(self) -> str:
+        return self._name or self.describer.name
+
+    @property
+    def describer(self) -> Describer:
+        with self._loading:
+            return self._load()
+
+    def describe(self, clips: Sequence[Clip], explain: bool) -> list[Description]:
+        """Wait for a turn at the model, and then for its answer."""
+        call = _Call(clips, explain)
+        with self._lock:
+            self._waiting.append(call)
+        self._thread.submit(self._answer_all)
+        return call.answer.result()
 
     def close(self) -> None:
-        self._decoders.close()
-        self.model.close()
+        self._thread.shutdown(wait=False)
+
+    def _answer_all(self) -> None:
+        with self._lock:
+            waiting, self._waiting = self._waiting, []
+        for explain in (False, True):
+            if calls := [call for call in waiting if call.explain == explain]:
+                self._answer(calls)
+
+    def _answer(self, calls: list[_Call]) -> None:
+        clips = [clip for call in calls for clip in call.clips]
+        try:
+            descriptions = iter(self.describer.describe(clips, explain=calls[0].explain))
+        except Exception as error:
+            if len(calls) == 1:
+                calls[0].answer.set_exception(error)
+            else:  # One clip's trouble must not fail the others in its batch.
+                for call in calls:
+                    self._answer([call])
+        else:
+            for call in calls:
+                call.answer.set_result(list(islice(descriptions, len(call.clips))))
 
 
 class Turn:
-    """One piece of work's `Describer`. It asks the shared model, and tells how far it has got."""
+    """One piece of work's `Describer`, which asks the shared model.
 
-    def __init__(
-        self, model: SharedModel, cancelled: threading.Event, tell: Callable[[Progress], None]
-    ) -> None:
-        self.name = model.name
-        self._model = model
-        self._cancelled = cancelled
-        self._tell = tell
+    `advance` is told the position and the length of the video in seconds, and may raise.
+    """
+
+    def __init__(self, model: SharedModel, advance: Callable[[float, float], None]) -> None:
+        self.name, self._model, self._advance = model.name, model, advance
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._model.describer, name)
@@ -108,22 +103,22 @@ class Turn:
     def describe(
         self, clips: Sequence[Clip], *, explain: bool = False, candidates: int = 0
     ) -> list[Description]:
-        self.stop_if_cancelled()
-        self._tell(Progress(clips[0].start, clips[0].duration))
+        self._advance(clips[0].start, clips[0].duration)
         return self._model.describe(clips, explain)
 
-    def stop_if_cancelled(self) -> None:
-        if self._cancelled.is_set():
-            raise Cancelled
 
-
-class _Recorder(Turn):
-    """Also remembers what the model was shown, for the cues."""
+class CueMaker(Turn):
+    """Also remembers what the model was shown. With `media`, each cue gets a still of `path`."""
 
     def __init__(
-        self, model: SharedModel, cancelled: threading.Event, tell: Callable[[Progress], None]
+        self,
+        model: SharedModel,
+        advance: Callable[[float, float], None],
+        path: Path,
+        media: Media | None,
     ) -> None:
-        super().__init__(model, cancelled, tell)
+        super().__init__(model, advance)
+        self._path, self._media = path, media
         self._shown: list[tuple[float, list[Frame]]] = []
         """The start and frames of each clip that may yet begin a cue."""
         self._picture_bytes = 0
@@ -139,38 +134,44 @@ class _Recorder(Turn):
         self._shown += [(clip.start, _frames(clip) if explain else []) for clip in clips]
         return descriptions
 
-    def cue(self, segment: Segment, stills: Stills | None) -> Cue:
-        self.stop_if_cancelled()
+    def cue(self, segment: Segment) -> Cue:
         # A cue that merges several clips has the words, and so the frames, of its first.
         frames = dict(self._shown).get(segment.start)
         self._shown = [(start, kept) for start, kept in self._shown if start >= segment.end]
         blank, frames = frames is None, frames or []
         if self._picture_bytes >= _BYTES_WITH_FRAMES:
             frames = [Frame(time=frame.time, picture=None) for frame in frames]
-        still = None
-        if stills and self._picture_bytes < _BYTES_WITH_STILLS:
-            still = stills.of(segment.start, segment.end)
-        picture, aspect = still or (None, None)
-        self._picture_bytes += len(picture or "") + sum(len(f.picture or "") for f in frames)
-        return Cue(
+        words = [
+            Word(
+                text=w.text, frames=[round(x, 4) for x in w.frames[: len(frames)]], syntax=w.syntax
+            )
+            for w in segment.words
+        ]
+        cue = Cue(
             start=round(segment.start, 3),
             end=round(segment.end, 3),
             text=segment.text,
             confidence=None if segment.confidence is None else round(segment.confidence, 3),
             blank=blank,
-            picture=picture,
-            aspect=aspect,
-            picture_start=stills.picture_start if stills else None,
             frames=frames,
-            words=[
-                Word(
-                    text=word.text,
-                    frames=[round(weight, 4) for weight in word.frames[: len(frames)]],
-                    syntax=word.syntax,
-                )
-                for word in segment.words
-            ],
+            words=words,
+            **self._still((segment.start + segment.end) / 2),
         )
+        self._picture_bytes += len(cue.picture or "") + sum(len(f.picture or "") for f in frames)
+        return cue
+
+    def _still(self, time: float) -> dict[str, Any]:
+        """A cue is worth having without one."""
+        still: dict[str, Any] = {}
+        try:
+            if self._media:
+                still["picture_start"] = self._media.probe(self._path).picture_start
+            if self._media and self._picture_bytes < _BYTES_WITH_STILLS:
+                picture, still["aspect"] = self._media.still(self._path, time, _STILL_SIDE)
+                still["picture"] = data_url(picture)
+        except InputError:
+            self._media = None  # A stall would otherwise be waited out for every cue.
+        return still
 
 
 def _frames(clip: Clip) -> list[Frame]:

@@ -1,100 +1,122 @@
 """A selection, exported in a thread to one file that a browser can download."""
 
 import logging
-import secrets
-import shutil
 import threading
 import time
 import zipfile
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from starlette.exceptions import HTTPException
 
 from cliptell.archive.archive import Archive
-from cliptell.archive.export import Exported
 from cliptell.archive.export.formats import FORMATS
 from cliptell.archive.hits import Hit
 from cliptell.errors import CliptellError, InputError
 from cliptell.server import schemas
 from cliptell.server.captioning import Cancelled
+from cliptell.server.jobs import Kept, Work
+from cliptell.server.library import safe_name
+from cliptell.server.settings import Settings
+from cliptell.server.uploads import Scratch
 from cliptell.storage.writers import encodable
 
 log = logging.getLogger(__name__)
 
-_RUNNING = 2
-_KEPT = 8
+_RUNNING, _KEPT = 2, 8
 
 
-class Export:
-    def __init__(
-        self, archive: Archive, hits: Sequence[Hit], selection: schemas.Selection, scratch: Path
-    ) -> None:
-        self.id = secrets.token_hex(16)
-        self.file: Path | None = None
-        self.ended_at: float | None = None
-        self._folder = scratch / self.id
-        self._progress = 0.0
-        self._done: Exported | None = None
-        self._error: str | None = None
-        self._cancelled = threading.Event()
-        threading.Thread(target=self._work, args=(archive, hits, selection), daemon=True).start()
+@dataclass(eq=False)
+class Export(Work):
+    scratch: Scratch = field(default_factory=Scratch)
+    file: Path | None = None
+    error: str | None = None
+    summary: dict[str, Any] = field(default_factory=dict)
 
     def report(self) -> schemas.Export:
-        done = self._done
         return schemas.Export(
             id=self.id,
-            state="running" if self.ended_at is None else "done" if self.file else "failed",
-            progress=round(self._progress, 3),
+            state="running" if not self.ended else "done" if self.file else "failed",
+            progress=round(self.progress, 3),
             file=self.file.name if self.file else None,
-            moments=done.segments if done else None,
-            failures=[_named(failure) for failure in done.failures] if done else [],
-            left_out=done.left_out if done else 0,
-            error=self._error,
+            error=self.error,
+            **self.summary,
         )
 
-    def discard(self) -> None:
-        self._cancelled.set()
-        if self.ended_at is not None:
-            shutil.rmtree(self._folder, ignore_errors=True)
-
-    def _advance(self, done: int, total: int) -> None:
-        if self._cancelled.is_set():
-            raise Cancelled
-        self._progress = done / (total or 1)
-
-    def _work(self, archive: Archive, hits: Sequence[Hit], selection: schemas.Selection) -> None:
-        format = FORMATS[selection.format]
-        is_folder = not format.suffix or (format.per_video and len({h.video for h in hits}) > 1)
-        out = self._folder / f"selection{f'-{selection.format}' if is_folder else format.suffix}"
-        options = selection.model_dump(exclude={"moments"}, exclude_defaults=True)
+    def run(self, archive: Archive, hits: Sequence[Hit], selection: schemas.Selection) -> None:
+        out = self.scratch.folder / _name(hits, selection)
+        options = selection.model_dump(exclude={"moments", "suffix"}, exclude_defaults=True)
         try:
-            self._folder.mkdir()
-            done = archive.export(out, hits=hits, progress=self._advance, **options)
-            self._done = done
+            done = archive.export(out, hits=hits, progress=self.advance, **options)
+            failures = [*map(_named, done.failures)]
+            self.summary = {
+                "moments": done.segments,
+                "written": done.written,
+                "unit": done.unit,
+                "dropped": [encodable(str(each)) for each in done.dropped],
+                "notes": done.notes,
+                "failures": failures,
+                "left_out": done.left_out,
+            }
             if done.segments:
-                self.file = _zipped(out) if is_folder else out
+                self.file = _zipped(out) if out.is_dir() else out
             else:
-                self._error = "; ".join(map(_named, done.failures)) or "there is nothing to export"
+                self.error = "; ".join(failures) or "there is nothing to export"
         except Cancelled:
             pass
         except CliptellError as error:
-            self._error = _named(error)
+            self.error = _named(error)
         except OSError as error:
-            self._error = f"the export cannot be stored: {error.strerror}"
+            self.error = f"the export cannot be stored: {error.strerror}"
         except Exception:
             log.exception("an export failed")
-            self._error = "the export failed; the service's log has the cause"
+            self.error = "the export failed; the service's log has the cause"
         self.ended_at = time.monotonic()
-        if self._cancelled.is_set() or not self.file:
-            shutil.rmtree(self._folder, ignore_errors=True)
+        if self.cancelled or not self.file:
+            self.scratch.remove()
+
+
+class Exports(Kept[Export]):
+    """Those that are running or waiting to be downloaded. It belongs to the event loop."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__("export", _KEPT, settings)
+
+    def start(self, archive: Archive, hits: Sequence[Hit], selection: schemas.Selection) -> Export:
+        self.expire()
+        if sum(not export.ended for export in self.values()) >= _RUNNING:
+            reason = f"{_RUNNING} exports are running; try again when one ends"
+            raise HTTPException(429, reason, {"Retry-After": "5"})
+        export = Export()
+        self[export.id] = export
+        threading.Thread(target=export.run, args=(archive, hits, selection), daemon=True).start()
+        return export
+
+    def drop(self, work: Export) -> None:
+        super().drop(work)
+        work.cancelled = True
+        work.scratch.remove()
+
+    def close(self) -> None:
+        for export in list(self.values()):
+            self.drop(export)
+
+
+def _name(hits: Sequence[Hit], selection: schemas.Selection) -> str:
+    """Such as `selection.csv`, or `talk.speech.srt` for one video's subtitles."""
+    format, several = FORMATS[selection.format], len({hit.video for hit in hits}) > 1
+    if not format.suffix or (format.per_video and several):
+        return f"selection-{selection.format}"
+    stem = "selection" if several or "track" not in format.options else hits[0].path.stem
+    parts = stem, selection.track, "chapters" * (selection.format == "chapters")
+    return safe_name(".".join(filter(None, parts)) + (selection.suffix or format.suffix))
 
 
 def _named(error: CliptellError) -> str:
-    text = (
-        f"{Path(error.path).name}: {error.cause}" if isinstance(error, InputError) else str(error)
-    )
-    return encodable(text)
+    is_file = isinstance(error, InputError)
+    return encodable(f"{Path(error.path).name}: {error.cause}" if is_file else str(error))
 
 
 def _zipped(folder: Path) -> Path:
@@ -105,40 +127,3 @@ def _zipped(folder: Path) -> Path:
                 bundle.write(file, file.relative_to(folder))
                 file.unlink()
     return path
-
-
-class Exports:
-    """The exports that are running or waiting to be downloaded. It belongs to the event loop."""
-
-    def __init__(self, keep_seconds: float) -> None:
-        self._keep_seconds = keep_seconds
-        self._all: dict[str, Export] = {}
-
-    def start(
-        self, archive: Archive, hits: Sequence[Hit], selection: schemas.Selection, scratch: Path
-    ) -> Export:
-        self.expire()
-        if sum(export.ended_at is None for export in self._all.values()) >= _RUNNING:
-            reason = f"{_RUNNING} exports are running; try again when one ends"
-            raise HTTPException(429, reason, {"Retry-After": "5"})
-        export = Export(archive, hits, selection, scratch)
-        self._all[export.id] = export
-        return export
-
-    def find(self, export_id: str) -> Export:
-        if export_id not in self._all:
-            raise HTTPException(404, "there is no such export; it may have been deleted or expired")
-        return self._all[export_id]
-
-    def drop(self, export: Export) -> None:
-        self._all.pop(export.id).discard()
-
-    def expire(self) -> None:
-        oldest = time.monotonic() - self._keep_seconds
-        for rank, export in enumerate(reversed(list(self._all.values()))):
-            if export.ended_at is not None and (export.ended_at < oldest or rank >= _KEPT):
-                self.drop(export)
-
-    def close(self) -> None:
-        for export in list(self._all.values()):
-            self.drop(export)

@@ -14,8 +14,8 @@ from cliptell.describers.options import ModelOptions
 from cliptell.errors import CliptellError
 from cliptell.results import Result
 from cliptell.server import schemas
-from cliptell.server.captioning import Cancelled, Progress, Turn
-from cliptell.server.turns import SharedModel
+from cliptell.server.captioning import Cancelled, SharedModel, Turn
+from cliptell.server.library import Library
 from cliptell.storage.writers import encodable
 from cliptell.video.discover import find_videos
 from cliptell.video.pool import Decoders
@@ -35,11 +35,13 @@ class FolderWatcher:
     """Runs `cliptell caption` on a folder's whole files whenever they change."""
 
     def __init__(
-        self, folder: Path, asked: RunOptions, options: ModelOptions, model: SharedModel
+        self, library: Library, asked: RunOptions, options: ModelOptions, model: SharedModel
     ) -> None:
         self.changes = 0
         """How often files have come or gone."""
-        self._folder, self._asked, self._options, self._model = folder, asked, options, model
+        assert library.folder
+        self._folder, self._options, self._model = library.folder, options, model
+        self._asked = replace(asked, output=library.results, base=library.results.parent)
         self._seen: dict[Path, tuple[_Stat, float]] = {}
         """Each file's size and time, and since when it has had them."""
         self._captioned: dict[Path, _Stat] = {}
@@ -49,7 +51,7 @@ class FolderWatcher:
         self._error: str | None = None
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._watch, daemon=True)
-        self._thread.start()
+        self.start = self._thread.start
 
     def report(self) -> schemas.Folder:
         return schemas.Folder(
@@ -117,15 +119,17 @@ class FolderWatcher:
         return whole
 
     def _caption(self, files: list[Path]) -> None:
-        def note(progress: Progress) -> None:
-            self._share = progress.position / (progress.duration or 1)
+        def advance(position: float, duration: float) -> None:
+            if self._stopped.is_set():
+                raise Cancelled
+            self._share = position / (duration or 1)
 
         self._failures = []  # A run names those of earlier runs again.
         try:
             if files:
                 asked = replace(self._asked, paths=list(map(str, files)))
                 with closing(Decoders(asked.timeout)) as decoders:
-                    captioner = Captioner(Turn(self._model, self._stopped, note), decoders)
+                    captioner = Captioner(Turn(self._model, advance), decoders)
                     run(asked, self._options, self, captioner)
         finally:
             self._total = self._done = self._arriving = 0

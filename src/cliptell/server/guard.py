@@ -1,4 +1,4 @@
-"""What every request passes through: who may ask, and the headers of every answer."""
+"""What every request passes through: who may ask, how much they may send, and our headers."""
 
 import asyncio
 import hmac
@@ -9,11 +9,15 @@ from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers, MutableHeaders
+from starlette.exceptions import HTTPException
 from starlette.requests import cookie_parser
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from cliptell.server.settings import Settings
+
+BODY_LIMIT = "cliptell.body_limit"
+"""A key of a request's scope. A route that limits its own body sets it to None."""
 
 _ANSWER_HEADERS = {
     "Content-Security-Policy": (
@@ -53,17 +57,11 @@ class Guard:
     """
 
     def __init__(self, app: ASGIApp, settings: Settings, cookie: tuple[str, str]) -> None:
-        self._app = app
-        self._key = settings.api_key
-        self._cookie = cookie
+        self._app, self._key, self._cookie = app, settings.api_key, cookie
         self._on_loopback = is_loopback(settings.host)
         self._allowed = {name.lower() for name in settings.allowed_hosts}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
-            await self._app(scope, receive, send)
-            return
-
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
@@ -112,23 +110,29 @@ def _name_and_port(url: str) -> tuple[str, int | None]:
         return "", None
 
 
-class Linger:
-    """After refusing a request early, reads on for a while before the answer is closed.
+class Bodies:
+    """Limits a body's size and silence, and reads on for a while after an early refusal.
 
     Many clients only read once they have sent everything. Closing on them would reset the
     connection, and they would see that instead of the 413 or 429.
     """
 
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
+    def __init__(self, app: ASGIApp, patience: float) -> None:
+        self._app, self._patience = app, patience
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        unread = scope["type"] == "http" and scope["method"] in ("POST", "PUT")
+        unread, size = scope["method"] in ("POST", "PUT"), 0
 
-        async def receive_noting_the_end() -> Message:
-            nonlocal unread
-            message = await receive()
-            unread = unread and message.get("more_body", False)
+        async def receive_within_limits() -> Message:
+            nonlocal unread, size
+            try:
+                message = await asyncio.wait_for(receive(), self._patience if unread else None)
+            except TimeoutError:
+                cause = f"the request sent nothing for {self._patience:g} s"
+                raise HTTPException(408, cause) from None
+            unread, size = message.get("more_body", False), size + len(message.get("body", b""))
+            if (limit := scope.get(BODY_LIMIT, 1_000_000)) and size > limit:
+                raise HTTPException(413, "the body is over the limit of 1 MB")
             return message
 
         async def send_lingering(message: Message) -> None:
@@ -136,9 +140,9 @@ class Linger:
                 await send({**message, "more_body": True})
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_LINGER_SECONDS):
-                        while unread:
-                            await receive_noting_the_end()
+                        while (await receive()).get("more_body"):
+                            pass
                 message = {"type": "http.response.body"}
             await send(message)
 
-        await self._app(scope, receive_noting_the_end, send_lingering)
+        await self._app(scope, receive_within_limits, send_lingering)

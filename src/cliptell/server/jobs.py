@@ -1,7 +1,6 @@
 """The bounded queue, and each video's way through it.
 
-All state here belongs to the event loop. Captioning runs in a thread for each running job,
-which only posts its news back.
+Threads do the work and note its progress. Only the event loop adds, ends and forgets jobs.
 """
 
 import asyncio
@@ -10,52 +9,122 @@ import math
 import secrets
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from queue import SimpleQueue
+from typing import TypeVar
 
 from starlette.exceptions import HTTPException
 
 from cliptell.archive.hits import Hit
+from cliptell.captioner import Captioner
 from cliptell.errors import CliptellError, InputError
-from cliptell.results import Result
+from cliptell.results import Result, Segment
 from cliptell.server import schemas
-from cliptell.server.captioning import Cancelled, News, NotKept, Order, Pipeline, Progress
+from cliptell.server.captioning import Cancelled, CueMaker, SharedModel
 from cliptell.server.library import AlreadyThere
+from cliptell.server.media import Media
 from cliptell.server.monitoring import Metrics
 from cliptell.server.settings import Settings
 from cliptell.server.uploads import Upload
 from cliptell.storage.writers import encodable
+from cliptell.video.pool import Decoders
 
 log = logging.getLogger(__name__)
 
 _COLLECTION_SECONDS = 5
 """How long a stopping service waits for the owner of a finished job to fetch it."""
 
+_Failure = tuple[int, str]
+"""An HTTP status and a message."""
 
-class Job:
-    def __init__(self, order: Order) -> None:
-        self.id = secrets.token_hex(16)
-        self.order = order
-        self.state: schemas.State = "queued"
-        self.progress = 0.0
-        self.duration: float | None = None
-        self.cues: list[str] = []
-        """Each as JSON."""
-        self.cue_bytes = 0
-        self.result: Result | None = None
-        self.stored: Hit | None = None
-        """Of the video in the archive, whether this job added it or found it there."""
-        self.failure: tuple[int, str] | None = None
-        """The HTTP status and message."""
-        self.ended_at: float | None = None
-        self.collected = False
-        self.changed = asyncio.Event()
-        """Set, and replaced by a fresh one, at each change."""
+
+@dataclass(eq=False, kw_only=True)
+class Work:
+    """What a client starts, asks after by its id, and may cancel."""
+
+    id: str = field(default_factory=lambda: secrets.token_hex(16))
+    progress: float = 0.0
+    ended_at: float = math.inf
+    cancelled: bool = False
+    size: int = 0
+    """The bytes that it holds in memory."""
 
     @property
     def ended(self) -> bool:
-        return self.ended_at is not None
+        return self.ended_at < math.inf
+
+    def advance(self, done: float, total: float) -> None:
+        if self.cancelled:
+            raise Cancelled
+        self.progress = min(1.0, done / total) if total else 0.0
+
+
+_Work = TypeVar("_Work", bound=Work)
+
+
+class Kept(dict[str, _Work]):
+    """Work by its id. What has ended is forgotten once it is too old, or there is too much."""
+
+    def __init__(self, noun: str, most: int, settings: Settings) -> None:
+        self._noun, self._most, self._settings = noun, most, settings
+
+    def find(self, id: str) -> _Work:
+        self.expire()
+        if id not in self:
+            cause = f"there is no such {self._noun}; it may have been deleted or expired"
+            raise HTTPException(404, cause)
+        return self[id]
+
+    def drop(self, work: _Work) -> None:
+        self.pop(work.id, None)
+
+    def expire(self) -> None:
+        limits, size = self._settings, 0
+        oldest = time.monotonic() - limits.keep_seconds
+        ended = sorted((work for work in self.values() if work.ended), key=lambda w: -w.ended_at)
+        for rank, work in enumerate(ended):
+            size += work.size
+            if work.ended_at < oldest or rank >= self._most or (rank and size > limits.keep_bytes):
+                self.drop(work)
+
+
+@dataclass(eq=False)
+class Job(Work):
+    upload: Upload
+    timeline: bool | None
+    explain: bool = False
+    thumbnails: bool = False
+    store: Callable[[Result, tuple[str, str] | None], Hit] | None = None
+    """Given the result and the space of its embeddings, adds the video to the archive."""
+    started: bool = False
+    duration: float | None = None
+    cues: list[str] = field(default_factory=list)
+    """Each as JSON."""
+    result: Result | None = None
+    failure: _Failure | None = None
+    stored: Hit | None = None
+    """Of the video in the archive, whether this job added it or found it there."""
+    collected: bool = False
+    changed: asyncio.Event = field(default_factory=asyncio.Event)
+    """Set, and replaced by a fresh one, at each change."""
+    _loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
+
+    @property
+    def state(self) -> schemas.State:
+        if not self.ended:
+            return "running" if self.started else "queued"
+        return "done" if self.result else "failed" if self.failure else "cancelled"
+
+    def advance(self, done: float, total: float) -> None:
+        super().advance(max(done, self.progress * total), total)
+        self.duration = total or None
+        self.post(self.announce)
+
+    def post(self, function: Callable[..., None], *arguments: object) -> None:
+        with suppress(RuntimeError):  # The loop has closed.
+            self._loop.call_soon_threadsafe(function, *arguments)
 
     def announce(self) -> None:
         self.changed.set()
@@ -68,10 +137,10 @@ class Job:
     def report(self) -> schemas.Job:
         return schemas.Job(
             id=self.id,
-            file=self.order.upload.name,
+            file=self.upload.name,
             state=self.state,
             progress=round(self.progress, 3),
-            duration=None if self.duration is None else round(self.duration, 3),
+            duration=self.duration and round(self.duration, 3),
             result=schemas.Result(**self.result.to_row()) if self.result else None,
             error=self.failure[1] if self.failure else None,
             video=self.stored.video if self.stored else None,
@@ -79,37 +148,32 @@ class Job:
         )
 
 
-class Jobs:
-    def __init__(self, pipeline: Pipeline, settings: Settings, metrics: Metrics) -> None:
+class Jobs(Kept[Job]):
+    def __init__(self, model: SharedModel, settings: Settings, metrics: Metrics) -> None:
+        super().__init__("job", settings.keep_jobs, settings)
         self.stopping = False
-        self._pipeline = pipeline
-        self._settings = settings
-        self._metrics = metrics
+        self._model, self._metrics = model, metrics
+        self._decoders = Decoders(settings.decode_timeout, width=1)
         self._uploading = 0
-        self._waiting: deque[Job] = deque()
-        self._running: set[Job] = set()
-        self._kept: dict[str, Job] = {}
+        self._unfinished: set[Job] = set()
+        self._queue: SimpleQueue[Job | None] = SimpleQueue()
         self._typical_seconds = 1.0
         metrics.held.set_function(lambda: self.held)
         metrics.size.set(settings.queue_size)
+        for _ in range(settings.concurrency):
+            # Daemons, unlike an executor's threads, so that a stalled one cannot hold up an exit.
+            threading.Thread(target=self._work, daemon=True).start()
 
     @property
     def held(self) -> int:
         """Places taken. A cancelled job gives its place up before its thread has noticed."""
-        return self._uploading + len(self._waiting) + sum(not job.ended for job in self._running)
-
-    @property
-    def adding(self) -> list[Job]:
-        """The jobs that are yet to add their videos to the archive."""
-        return [job for job in self._kept.values() if job.order.keep and not job.ended]
+        return self._uploading + len(self._unfinished)
 
     @property
     def idle(self) -> bool:
         """Whether stopping now would lose nobody's work."""
         recent = time.monotonic() - _COLLECTION_SECONDS
-        return not self.held and all(
-            job.collected or (job.ended_at or 0) < recent for job in self._kept.values()
-        )
+        return not self.held and all(j.collected or j.ended_at < recent for j in self.values())
 
     @contextmanager
     def place(self) -> Iterator[None]:
@@ -127,118 +191,83 @@ class Jobs:
         finally:
             self._uploading -= 1
 
-    def submit(self, order: Order, *, keep: bool) -> Job:
-        """Queue an order, taking over its upload. With `keep`, `find` knows the job."""
-        job = Job(order)
-        if keep:
-            self._kept[job.id] = job
-        self._waiting.append(job)
-        self._start_next()
-        return job
+    def submit(self, job: Job) -> None:
+        self._unfinished.add(job)
+        self._queue.put(job)
 
-    def find(self, job_id: str) -> Job:
-        self.expire()
-        if job_id not in self._kept:
-            raise HTTPException(404, "there is no such job; it may have been deleted or expired")
-        return self._kept[job_id]
-
-    def drop(self, job: Job) -> None:
+    def drop(self, work: Job) -> None:
         """Forget a job, and cancel it unless it has ended."""
-        self._kept.pop(job.id, None)
-        if not job.ended:
-            job.order.cancelled.set()
-            with suppress(ValueError):
-                self._waiting.remove(job)
-            self._end(job, "cancelled")
+        super().drop(work)
+        if not work.ended:
+            work.cancelled = True
+            self._end(work, None)
 
-    def drop_all(self) -> None:
-        for job in (*self._waiting, *self._running):
+    def drop_unfinished(self) -> None:
+        for job in list(self._unfinished):
             self.drop(job)
 
-    def expire(self) -> None:
-        """Forget the finished jobs that are too old or too many. The newest is never too big."""
-        limits = self._settings
-        oldest = time.monotonic() - limits.keep_seconds
-        ended = [(job.ended_at, job.id) for job in self._kept.values() if job.ended_at is not None]
-        size = 0
-        for rank, (ended_at, job_id) in enumerate(sorted(ended, reverse=True)):
-            size += self._kept[job_id].cue_bytes
-            if ended_at < oldest or rank >= limits.keep_jobs or (rank and size > limits.keep_bytes):
-                del self._kept[job_id]
+    def close(self) -> None:
+        for _ in range(self._settings.concurrency):
+            self._queue.put(None)
+        self._decoders.close()
 
-    def _start_next(self) -> None:
-        while self._waiting and len(self._running) < self._settings.concurrency:
-            job = self._waiting.popleft()
-            self._running.add(job)
-            job.state = "running"
-            job.announce()
-            post = asyncio.get_running_loop().call_soon_threadsafe
-            # A daemon, so that a stalled decoder cannot hold up an exit.
-            threading.Thread(target=self._work, args=(job, post), daemon=True).start()
+    def _work(self) -> None:
+        while job := self._queue.get():
+            began = time.monotonic()
+            if not job.cancelled:
+                job.post(self._end, job, self._outcome(job))
+                self._typical_seconds += (time.monotonic() - began - self._typical_seconds) / 8
+            del job  # Its cues may be large, and the next may be long in coming.
 
-    def _work(self, job: Job, call_soon: Callable[..., object]) -> None:
-        def post(*call: object) -> None:
-            with suppress(RuntimeError):  # The loop has closed.
-                call_soon(*call)
-
-        began = time.monotonic()
-        outcome: Result | tuple[int, str] | None = None
+    def _outcome(self, job: Job) -> Result | _Failure | None:
+        job.started = True
+        job.post(job.announce)
         try:
-            outcome = self._pipeline.caption(job.order, lambda news: post(self._note, job, news))
-        except Cancelled:
-            pass
-        except AlreadyThere as error:
-            post(self._note, job, error.hit)
-            outcome = 409, str(error)
+            return self._caption(job)
         except Exception as error:
-            outcome = _failure(job.order.upload, error)
-        finally:
-            post(self._finish, job, outcome, time.monotonic() - began)
+            if isinstance(error, AlreadyThere):
+                job.stored = error.hit
+            return None if job.cancelled else _failure(job.upload, error)
 
-    def _note(self, job: Job, news: News) -> None:
+    def _caption(self, job: Job) -> Result:
+        # Its own decoder for the stills, since one may keep a file open after it is deleted.
+        with closing(Media(self._settings.decode_timeout)) as media:
+            path = job.upload.path
+            maker = CueMaker(self._model, job.advance, path, media if job.thumbnails else None)
+            stream = Captioner(maker, self._decoders).stream
+            with closing(stream(str(path), timeline=job.timeline, explain=job.explain)) as parts:
+                while isinstance(part := next(parts), Segment):
+                    job.cues.append(maker.cue(part).model_dump_json())
+                    job.size += len(job.cues[-1])
+                    job.advance(part.end, job.duration or 0)
+        job.advance(part.duration or 0, part.duration or 0)
+        if job.store:
+            job.stored = job.store(part, maker.embedding_space)
+        # The row has no embeddings, which a kept job would otherwise hold for nothing.
+        return replace(Result.from_row(part.to_row()), file=job.upload.name)
+
+    def _end(self, job: Job, outcome: Result | _Failure | None) -> None:
+        job.upload.remove()  # Again for a cancelled one: Windows refuses while a decoder reads it.
         if job.ended:
             return
-        if isinstance(news, Hit):
-            job.stored = news
-            return
-        if isinstance(news, Progress):
-            job.duration = news.duration
-        else:
-            job.cues.append(news.model_dump_json())
-            job.cue_bytes += len(job.cues[-1])
-        if job.duration:
-            position = news.position if isinstance(news, Progress) else news.end
-            job.progress = max(job.progress, min(1.0, position / job.duration))
-        job.announce()
-
-    def _finish(self, job: Job, outcome: Result | tuple[int, str] | None, seconds: float) -> None:
-        self._running.remove(job)
-        self._typical_seconds += (seconds - self._typical_seconds) / 8
-        if job.ended:
-            job.order.upload.remove()  # Windows refused while the decoder had it open.
-        elif isinstance(outcome, Result):
-            job.result, job.duration, job.progress = outcome, outcome.duration, 1.0
+        if isinstance(outcome, Result):
+            job.result, job.progress = outcome, 1.0
             self._metrics.video_seconds.inc(outcome.duration or 0)
-            self._end(job, "done")
         else:
             job.failure = outcome
-            self._end(job, "failed")
-        self._start_next()
-
-    def _end(self, job: Job, state: schemas.State) -> None:
-        job.order.upload.remove()
-        job.state, job.ended_at = state, time.monotonic()
+        job.ended_at = time.monotonic()
         job.announce()
-        self._metrics.videos.labels(state).inc()
+        self._unfinished.remove(job)
+        self._metrics.videos.labels(job.state).inc()
         self.expire()
 
 
-def _failure(upload: Upload, error: Exception) -> tuple[int, str]:
+def _failure(upload: Upload, error: Exception) -> _Failure:
     name = upload.name
+    if isinstance(error, HTTPException):
+        return error.status_code, error.detail
     if isinstance(error, InputError) and error.path == str(upload.path):
         return 422, f"{name}: {error.cause}"
-    if isinstance(error, NotKept):
-        return 507, f"{name}: {error}"
     if isinstance(error, CliptellError):
         log.warning("%s: %s", name, error)
         return 502, f"{name}: the model failed: {error}"

@@ -1,6 +1,5 @@
 """The archive that the service shows: where it is, and how videos come into it and leave it."""
 
-import asyncio
 import hashlib
 import logging
 import os
@@ -8,7 +7,7 @@ import re
 import shutil
 import threading
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cached_property
 from itertools import count
@@ -16,19 +15,16 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 import platformdirs
+from starlette.exceptions import HTTPException
 
 from cliptell.archive.archive import Archive, Video
 from cliptell.archive.hits import Hit
 from cliptell.archive.index import index_path
 from cliptell.archive.ledger import Ledger
-from cliptell.cpu import available_cores
 from cliptell.errors import CliptellError, InputError, UsageError
 from cliptell.results import Result, Segment
-from cliptell.server.exports import Exports
-from cliptell.server.media import Media
 from cliptell.server.schemas import AddForm, Import
-from cliptell.server.settings import Settings
-from cliptell.server.uploads import Scratch, Upload
+from cliptell.server.uploads import Upload
 from cliptell.storage.writers import encodable, main_caption
 
 log = logging.getLogger(__name__)
@@ -46,26 +42,22 @@ _UNFIT = re.compile(
 """What some file system refuses or hides. It also covers `..`."""
 
 
-class AlreadyThere(Exception):
+class AlreadyThere(HTTPException):
     def __init__(self, hit: Hit) -> None:
-        super().__init__(f"the archive has this video already, as {encodable(hit.file)}")
+        cause = f"the archive has this video already, as {encodable(hit.file)}"
+        super().__init__(409, cause, {"Location": f"/v1/videos/{hit.video}"})
         self.hit = hit
 
 
 class Library:
     """`source` is a results file, a folder of videos, or None for the user's own archive."""
 
-    def __init__(self, source: Path | None, settings: Settings) -> None:
+    def __init__(self, source: Path | None) -> None:
         self.is_default = source is None
         self.folder = source.resolve() if source and source.is_dir() else None
         self.results = _results_in(self.folder) if self.folder else _results_file(source)
         self.id = hashlib.sha256(os.fsencode(self.results)).hexdigest()[:16]
         self._adding = threading.Lock()
-        self.media = Media(settings.decode_timeout)
-        self.exports = Exports(settings.keep_seconds)
-        # Apart, so that a page of thumbnails never holds up the video that was clicked.
-        self.thumbnail_turns = asyncio.Semaphore(min(4, max(2, available_cores() // 2)))
-        self.playback_turns = asyncio.Semaphore(2)
 
     @property
     def exists(self) -> bool:
@@ -77,10 +69,6 @@ class Library:
         if self.is_default:
             _private(self.results.parent)
         return Archive(self.results, create=True)
-
-    @cached_property
-    def scratch(self) -> Scratch:
-        return Scratch()
 
     def warm(self) -> None:
         try:
@@ -98,29 +86,29 @@ class Library:
         self, upload: Upload, form: AddForm, result: Result, space: tuple[str, str] | None
     ) -> Hit:
         """Copy an upload in beside the results, and give it a row or the one that awaits it."""
-        with self._adding:
-            self.refuse_a_copy(upload, form)  # Its twin may have come in meanwhile.
-            archive, corrected = self.archive, []
-            old = self._row_for(upload.name, result.duration, form.video)
-            if old:
-                segments = _continued(old.result.segments, result.segments)
-                result = replace(result, segments=segments, caption=main_caption(segments))
-                corrected = [n for n, caption in enumerate(old.row.captions) if caption.corrected]
-            path = old.path if old else self._free_path(form.folder, upload.name)
-            _copy(upload.path, path)
-            try:
-                hits = archive.add(
+        try:
+            with self._adding, ExitStack() as undo:
+                self.refuse_a_copy(upload, form)  # Its twin may have come in meanwhile.
+                archive, corrected = self.archive, []
+                if old := self._row_for(upload.name, result.duration, form.video):
+                    segments = _continued(old.result.segments, result.segments)
+                    result = replace(result, segments=segments, caption=main_caption(segments))
+                    corrected = [n for n, each in enumerate(old.row.captions) if each.corrected]
+                path = old.path if old else self._free_path(form.folder, upload.name)
+                _copy(upload.path, path)
+                undo.callback(path.unlink, missing_ok=True)
+                hit, *_ = archive.add(
                     replace(result, file=str(path)),
                     embedding_space=space,
                     corrected=corrected,
                     replacing=old.id if old else None,
                 )
-            except BaseException:
-                path.unlink(missing_ok=True)
-                raise
-            if old:
-                del self._awaited[old.id]
-            return hits[0]
+                undo.pop_all()
+                if old:
+                    del self._awaited[old.id]
+                return hit
+        except CliptellError as error:
+            raise HTTPException(507, encodable(f"{upload.name}: {error}")) from error
 
     def expect(self, video: Import) -> Hit:
         """Add the row of a video whose file is yet to be uploaded."""
@@ -146,16 +134,8 @@ class Library:
             path = self.archive.media(video)
             self.archive.remove(video)
             self._awaited.pop(video, None)
-            if path:
-                self.media.forget(path)
-                if self.is_copy(path):
-                    path.unlink()
-
-    def close(self) -> None:
-        self.exports.close()
-        self.media.close()
-        if "scratch" in vars(self):
-            self.scratch.remove()
+            if path and self.is_copy(path):
+                path.unlink()
 
     @cached_property
     def _awaited(self) -> dict[str, Path]:
@@ -167,7 +147,7 @@ class Library:
     def _row_for(self, name: str, duration: float | None, video: str | None) -> Video | None:
         """The row that awaits an upload: the one named, or else one of its name and length."""
         for id, path in self._awaited.items():
-            if (id == video or path.name == _fit(name)) and not path.exists():
+            if (id == video or path.name == safe_name(name)) and not path.exists():
                 with suppress(KeyError):  # It has been pruned.
                     row = self.archive.video(id)
                     same_length = abs((row.result.duration or 0) - (duration or 0)) < 0.1
@@ -177,8 +157,10 @@ class Library:
 
     def _free_path(self, folder: str, name: str) -> Path:
         """A place in ADDED for this name, with a number if it is taken."""
-        folders = [_fit(part) for part in PurePosixPath(folder).parts if part.strip("/")]
-        wanted = self.results.parent.joinpath(ADDED, *folders[:_DEEPEST], _fit(name) or "upload")
+        folders = [safe_name(part) for part in PurePosixPath(folder).parts if part.strip("/")]
+        wanted = self.results.parent.joinpath(
+            ADDED, *folders[:_DEEPEST], safe_name(name) or "upload"
+        )
         paths = (wanted.with_stem(f"{wanted.stem} ({n})") if n > 1 else wanted for n in count(1))
         return next(p for p in paths if not os.path.lexists(p) and p not in self._awaited.values())
 
@@ -201,7 +183,7 @@ def _results_in(folder: Path) -> Path:
         raise UsageError(f"{folder}: holds several archives ({names}); name the one to serve")
     if found:
         return max(found, key=lambda file: file.name == "results.jsonl")
-    name = f"{_fit(folder.name)[-60:]}-{hashlib.sha256(os.fsencode(folder)).hexdigest()[:8]}"
+    name = f"{safe_name(folder.name)[-60:]}-{hashlib.sha256(os.fsencode(folder)).hexdigest()[:8]}"
     elsewhere = _results_file(None).parent / name / "results.jsonl"
     if os.access(folder, os.W_OK) and not elsewhere.exists():
         return folder / "results.jsonl"
@@ -216,14 +198,14 @@ def _private(folder: Path) -> None:
         raise InputError(folder, f"cannot be written: {error.strerror}") from error
 
 
-def _fit(name: str) -> str:
+def safe_name(name: str) -> str:
     """`name` as one part of a path that any system takes. A long one keeps its extension."""
     return _UNFIT.sub("_", name.encode(errors="replace")[-_NAME_BYTES:].decode(errors="ignore"))
 
 
 def _copy(upload: Path, path: Path) -> None:
     """Under a hidden name until it is whole, so that nothing takes it for a video before."""
-    scratch = path.with_name(f".{upload.name}")
+    scratch = path.with_name(f".{upload.parent.name}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:

@@ -12,7 +12,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -24,14 +24,13 @@ from cliptell.storage.atomic import replacing
 from cliptell.storage.cache import cache_dir
 from cliptell.video.clip import Interval, Pixels, Sampling
 from cliptell.video.pool import Decoders
-from cliptell.video.workers import Task, Worker
+from cliptell.video.workers import Task
 
 if TYPE_CHECKING:
     from cliptell.video.reader import Video
 
 Playback = Literal["original", "preview", "still"]
 
-_CUE_SIDE = 640
 _PREVIEW_SIDE = 854
 _CACHED_THUMBNAILS = 20_000
 _SEEKABLE = (".mp4", ".m4v", ".mov", ".mkv", ".webm")
@@ -59,42 +58,8 @@ def data_url(picture: bytes) -> str:
     return "data:image/jpeg;base64," + base64.b64encode(picture).decode()
 
 
-class Stills:
-    """Pictures for an upload's cues. They travel with the cues, and outlive the deleted file."""
-
-    def __init__(self, path: str, timeout: float | None) -> None:
-        self._path = path
-        self._worker = Worker(timeout)
-        self._worker.start()
-        self._broken = False
-
-    @cached_property
-    def picture_start(self) -> float:
-        probe = self._ask(_probe)
-        return probe.picture_start if probe else 0.0
-
-    def of(self, start: float, end: float) -> tuple[str, float] | None:
-        """The middle frame and its width over height. A cue is worth having without one."""
-        still = self._ask(_still, (start + end) / 2, _CUE_SIDE)
-        return still and (data_url(still[0]), still[1])
-
-    def close(self) -> None:
-        self._worker.close()
-
-    def _ask(self, function: Callable[..., Iterable[Any]], *arguments: object) -> Any:
-        if self._broken:
-            return None
-        self._worker.submit(Task(function, self._path, arguments))
-        try:
-            (answer,) = self._worker.collect()
-        except InputError:
-            self._broken = True  # A stall would otherwise be waited out for every cue.
-            return None
-        return answer
-
-
 class Media:
-    """Reads an archive's files. Its methods block, and raise `InputError` for a bad file."""
+    """Its methods block, and raise `InputError` for a bad file."""
 
     def __init__(self, timeout: float | None) -> None:
         self._decoders = Decoders(timeout, width=1)
@@ -105,6 +70,10 @@ class Media:
     def probe(self, path: Path) -> Probe:
         return self._probes(path, _stamp(path))
 
+    def still(self, path: Path, time: float, side: int) -> tuple[bytes, float]:
+        """The frame on display as a JPEG, and its width over its height."""
+        return self._run(_still, path, time, side)
+
     def cached_thumbnail(self, path: Path, time: float, side: int) -> bytes | None:
         try:
             return self._thumbnail_file(path, time, side).read_bytes()
@@ -112,7 +81,7 @@ class Media:
             return None
 
     def thumbnail(self, path: Path, time: float, side: int) -> bytes:
-        picture, _ = self._run(_still, path, time, side)
+        picture, _ = self.still(path, time, side)
         with suppress(OSError, InputError):  # Without a cache it is only slower.
             with replacing(self._thumbnail_file(path, time, side)) as scratch:
                 scratch.write_bytes(picture)
@@ -122,9 +91,10 @@ class Media:
                     file.unlink()
         return picture
 
-    def preview(self, path: Path, span: Interval, out: Path) -> None:
-        """Write `span` to `out` as a small H.264 MP4."""
+    def preview(self, path: Path, span: Interval, out: Path) -> bytes:
+        """`span` as a small H.264 MP4, by way of the file `out`."""
         self._run(_preview, path, span, out)
+        return out.read_bytes()
 
     def forget(self, path: Path) -> None:
         """Delete a file's thumbnails."""

@@ -2,22 +2,20 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
-from contextlib import suppress
 from typing import Annotated, Any, TypeVar
 
 from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
-from fastapi.responses import JSONResponse, StreamingResponse
+from fastapi.responses import JSONResponse
+from fastapi.sse import EventSourceResponse, ServerSentEvent
 from pydantic import BaseModel, ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from cliptell.archive.outputs import Renderer
 from cliptell.server import schemas
-from cliptell.server.captioning import Order
 from cliptell.server.jobs import Job, Jobs
 from cliptell.server.uploads import FormReader, Upload
 
-_HEARTBEAT_SECONDS = 15
 _Form = TypeVar("_Form", bound=BaseModel)
 _Responses = dict[int | str, dict[str, Any]]
 
@@ -86,7 +84,7 @@ _FoundJob = Annotated[Job, Depends(_find_job)]
 async def caption(request: Request) -> Response:
     """Caption one video and wait for the answer. Hanging up cancels it."""
     upload, form = await receive(request, schemas.CaptionForm)
-    job = _jobs(request).submit(Order(upload, form.timeline), keep=False)
+    _jobs(request).submit(job := Job(upload, form.timeline))
     waits = [asyncio.create_task(job.wait()), asyncio.create_task(_hang_up(request))]
     try:
         await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
@@ -109,8 +107,8 @@ async def caption(request: Request) -> Response:
 async def create_job(request: Request, response: Response) -> schemas.Job:
     """Start on a long video without waiting. The job runs until it ends or is deleted."""
     upload, form = await receive(request, schemas.JobForm)
-    order = Order(upload, form.timeline, form.explain, form.explain or form.thumbnails)
-    return start_job(request, response, order)
+    job = Job(upload, form.timeline, form.explain, form.explain or form.thumbnails)
+    return start_job(request, response, job)
 
 
 @router.get("/jobs/{id}", response_description="The job.", responses=refusals(_JOB_REFUSALS))
@@ -133,26 +131,27 @@ async def delete_job(request: Request, job: _FoundJob) -> None:
 
 @router.get(
     "/jobs/{id}/events",
-    response_class=StreamingResponse,
-    responses={
-        200: {
-            "description": "Server-sent events.",
-            "content": {"text/event-stream": {}},
-        },
-        **refusals(_JOB_REFUSALS),
-    },
+    response_class=EventSourceResponse,
+    response_description="Server-sent events.",
+    responses=refusals(_JOB_REFUSALS),
 )
 async def follow_job(
     job: _FoundJob,
     last_event_id: Annotated[int, Header(ge=0, description="The last cue received.")] = 0,
-) -> StreamingResponse:
+) -> AsyncIterator[ServerSentEvent]:
     """Stream a job from its first cue. A `cue` event holds a `Cue`; a `progress` event, and the
     final `end`, hold the `Job`."""
-    return StreamingResponse(
-        _events(job, last_event_id),
-        media_type="text/event-stream",
-        headers={"X-Accel-Buffering": "no"},  # Or nginx holds the cues back.
-    )
+    sent = last_event_id
+    while not job.ended or sent < len(job.cues):
+        changed = job.changed
+        while sent < len(job.cues):
+            sent += 1
+            yield ServerSentEvent(event="cue", id=str(sent), raw_data=job.cues[sent - 1])
+        if not job.ended:
+            yield ServerSentEvent(event="progress", data=job.report())
+            await changed.wait()
+    job.collected = True
+    yield ServerSentEvent(event="end", data=job.report())
 
 
 @router.get(
@@ -175,15 +174,9 @@ async def get_job_captions(
     return _captions(job, format)
 
 
-def set_cookie(request: Request, response: Response) -> None:
-    if request.app.state.settings.api_key:
-        # With no path, it covers this route's folder, wherever a proxy has put that.
-        name, value = request.app.state.cookie
-        response.set_cookie(name, value, path=None, httponly=True, samesite="strict")
-
-
-def start_job(request: Request, response: Response, order: Order) -> schemas.Job:
-    job = _jobs(request).submit(order, keep=True)
+def start_job(request: Request, response: Response, job: Job) -> schemas.Job:
+    _jobs(request)[job.id] = job
+    _jobs(request).submit(job)
     response.headers["Location"] = f"/v1/jobs/{job.id}"
     return job.report()
 
@@ -233,19 +226,3 @@ def _captions(job: Job, format: schemas.Format) -> Response:
         return JSONResponse(job.result.to_row())
     render = Renderer(format)
     return Response(render.header + render(job.result), media_type=schemas.MEDIA_TYPES[format])
-
-
-async def _events(job: Job, sent: int) -> AsyncIterator[str]:
-    while True:
-        changed = job.changed
-        while sent < len(job.cues):
-            sent += 1
-            yield f"id: {sent}\nevent: cue\ndata: {job.cues[sent - 1]}\n\n"
-        if job.ended:
-            job.collected = True
-            yield f"event: end\ndata: {job.report().model_dump_json()}\n\n"
-            return
-        yield f"event: progress\ndata: {job.report().model_dump_json()}\n\n"
-        # Repeating the progress now and then keeps proxies from closing a quiet stream.
-        with suppress(TimeoutError):
-            await asyncio.wait_for(changed.wait(), _HEARTBEAT_SECONDS)

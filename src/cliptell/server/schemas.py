@@ -2,9 +2,12 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic_core import from_json
 
 from cliptell.archive.export.formats import EDITORS, FORMATS
+from cliptell.archive.hits import Hit
+from cliptell.archive.search.options import Order
 
 Format = Literal["json", "jsonl", "text", "csv", "vtt", "srt"]
 State = Literal["queued", "running", "done", "failed", "cancelled"]
@@ -21,6 +24,16 @@ MEDIA_TYPES: dict[Format, str] = {
 
 class _Schema(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
+
+
+class _Body(_Schema):
+    model_config = ConfigDict(str_max_length=10_000)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _parse(cls, body: object) -> object:
+        """FastAPI parses only what is labelled as JSON, which `curl -d` does not do."""
+        return from_json(body) if isinstance(body, bytes) else body
 
 
 class _TimelineForm(_Schema):
@@ -170,39 +183,8 @@ class Query(_Schema):
     """A hit's `id`: find the moments that look like it."""
     weak: bool = False
     """After the hits that fit, list the nearest others."""
-    order: Literal["best", "doubtful", "newest", "oldest"] = "best"
+    order: Order = "best"
     """`doubtful` lists the least confident first, and the last two go by the date of recording."""
-
-
-class Hit(_Schema):
-    """One moment of an archive, as `cliptell search --json` prints it."""
-
-    model_config = ConfigDict(extra="allow")
-
-    id: str
-    video: str
-    """The id by which its video's file and pictures are reached."""
-    file: str
-    path: str
-    """On the service's machine."""
-    time: float
-    """When the best frame is shown or the words are said; otherwise `start`."""
-    start: float
-    end: float
-    caption: str
-    confidence: float | None
-    corrected: bool
-    score: float
-    matched: str | None
-    """`caption`, `picture`, `name` or the name of a track."""
-    words: str | None
-    """The track's text that matched, which lasts from `time` to `until`."""
-    until: float | None
-    weak: bool
-    """It is among the nearest, but does not fit."""
-    recorded: str | None
-    speech: str | None
-    """What was said, where that matched."""
 
 
 class Moments(_Schema):
@@ -216,7 +198,7 @@ class Moments(_Schema):
     """The ids of their videos whose files are gone."""
 
 
-class Values(_Schema):
+class Values(_Body):
     """What a person can change in a moment. What is not given stays as it is."""
 
     caption: str | None = None
@@ -230,16 +212,16 @@ class Correction(Values):
     """The values that you last saw. If one has changed since, nothing is saved."""
 
 
-class ImportedSegment(Segment):
+class ImportedSegment(_Body):
     start: float = Field(ge=0, le=1e8)
     end: float = Field(ge=0, le=1e8)
-    text: str = Field(max_length=10_000)
+    text: str
     confidence: float | None = Field(None, ge=0, le=1)
     corrected: bool = False
     """A person wrote or confirmed it."""
 
 
-class Import(_Schema):
+class Import(_Body):
     """Captions that were kept somewhere else."""
 
     file: str = Field(min_length=1, max_length=4096)
@@ -272,10 +254,12 @@ class Video(_Schema):
     """Why it cannot be shown, where `playback` is null."""
 
 
-class Selection(_Schema):
+class Selection(_Body):
     format: Literal[tuple(FORMATS)]  # type: ignore[valid-type]
     moments: list[str] = Field(min_length=1, max_length=5000)
     """The ids of at most 5,000 hits."""
+    suffix: Literal[".vtt"] | None = None
+    """Gives one video's `chapters` as WebVTT."""
     track: str | None = None
     """This and the rest are the options of `cliptell export`."""
     prefix: str = Field("", max_length=1000)
@@ -295,13 +279,21 @@ class Export(_Schema):
     """From 0 to 1."""
     file: str | None
     """Its name, once it is done."""
-    moments: int | None
-    """How many it holds."""
-    failures: list[str]
-    """The videos that could not be read, and why."""
-    left_out: int
-    """How many moments those cost. In a sequence or a page, they keep their places."""
     error: str | None
+    moments: int | None = None
+    """How many it holds, or was made from."""
+    written: int | None = None
+    """How many of `unit` it holds."""
+    unit: str | None = None
+    """`segment`, `cue`, `chapter`, `line` or `row`."""
+    dropped: list[str] = []
+    """The moments that a filter left out, and why."""
+    notes: list[str] = []
+    """What whoever uses the file should know."""
+    failures: list[str] = []
+    """The videos that could not be read, and why."""
+    left_out: int = 0
+    """How many moments those cost. In a sequence or a page, they keep their places."""
 
 
 class Archive(_Schema):
@@ -312,14 +304,10 @@ class Archive(_Schema):
     path: str
     added: str
     """The folder into which uploads are copied."""
+    watched: bool
+    """The service captions a folder, and whatever arrives in it."""
     personal: bool
     """It is the user's own archive, and the service is open to this machine alone."""
-
-
-class ExportFormat(_Schema):
-    label: str
-    options: list[str]
-    """Which it takes of those that only some formats do."""
 
 
 class Session(_Schema):
@@ -328,7 +316,10 @@ class Session(_Schema):
     archive: Archive
     tracks: dict[str, str]
     """Each track's name and label."""
-    formats: dict[str, ExportFormat]
+    formats: dict[str, str]
+    """The same for the formats of an export."""
+    options: dict[str, tuple[str, ...]]
+    """Which options each format takes, of those that only some do."""
     suffixes: list[str]
     """The extensions by which videos and images are picked out of a folder."""
 

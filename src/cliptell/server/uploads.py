@@ -4,82 +4,64 @@ Starlette's own parser would spool to a nameless file, which a decoding process 
 """
 
 import asyncio
-import os
 import re
 import shutil
-import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+from filelock import FileLock
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
+from cliptell.server.guard import BODY_LIMIT
 from cliptell.server.settings import Settings
 
-_PREFIX = "cliptell-upload-"
-_SCRATCH_PREFIX = "cliptell-scratch-"
+_PREFIX = "cliptell-scratch-"
 _FORM_BYTES = 64_000
 """Room for all of a form but its file."""
 _NAME_LENGTH = 255
 _HOW_TO = "send the video as the multipart field 'file' (with curl: -F file=@clip.mp4)"
 
 
-class Upload:
-    """A temporary file. The client's `name` for it is a label, and never part of its path."""
-
-    def __init__(self, name: str) -> None:
-        self.name = name
-        # The decoder takes the extension as a hint for formats that have no header.
-        suffix = re.search(r"\.[A-Za-z0-9]{1,8}\Z", name)
-        descriptor, path = tempfile.mkstemp(suffix[0] if suffix else "", _PREFIX)
-        self.path = Path(path)
-        self.stream = os.fdopen(descriptor, "wb")
-        with suppress(OSError):
-            _lock(descriptor)
-
-    def remove(self) -> None:
-        with suppress(OSError):
-            self.stream.close()
-        with suppress(OSError):
-            self.path.unlink()
-
-
 class Scratch:
-    """A temporary folder that lasts as long as the service."""
+    """A temporary folder, whose lock says that it is in use."""
 
     def __init__(self) -> None:
-        self.path = Path(tempfile.mkdtemp(prefix=_SCRATCH_PREFIX))
-        self._in_use = (self.path / "lock").open("wb")
+        self.folder = Path(tempfile.mkdtemp(prefix=_PREFIX))
+        self._lock = FileLock(self.folder / ".lock", thread_local=False)
         with suppress(OSError):
-            _lock(self._in_use.fileno())
+            self._lock.acquire(timeout=0)
 
     def remove(self) -> None:
-        self._in_use.close()
-        shutil.rmtree(self.path, ignore_errors=True)
-
-
-def _lock(descriptor: int) -> None:
-    """Mark a file as in use, or raise if it is. Windows never deletes an open file anyway."""
-    if sys.platform != "win32":
-        import fcntl
-
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        self._lock.release()
+        shutil.rmtree(self.folder, ignore_errors=True)
 
 
 def remove_orphans() -> None:
     """Delete the files of a service that was killed, and leave those of one that runs."""
-    temporary = Path(tempfile.gettempdir())
-    for path in (*temporary.glob(f"{_PREFIX}*"), *temporary.glob(f"{_SCRATCH_PREFIX}*/lock")):
+    for lock in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/.lock"):
         with suppress(OSError):
-            if path.is_file():
-                with path.open("rb") as stream:
-                    _lock(stream.fileno())
-                path.unlink()
-                if path.parent != temporary:
-                    shutil.rmtree(path.parent)
+            FileLock(lock).acquire(timeout=0).lock.release()
+            shutil.rmtree(lock.parent)
+
+
+class Upload(Scratch):
+    """The client's `name` for the file is a label, and never part of its path."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        # The decoder takes the extension as a hint for formats that have no header.
+        suffix = re.search(r"\.[A-Za-z0-9]{1,8}\Z", name)
+        self.name, self.path = name, self.folder / f"upload{suffix[0] if suffix else ''}"
+        self.stream = self.path.open("wb")
+
+    def remove(self) -> None:
+        with suppress(OSError):
+            self.stream.close()
+        super().remove()
 
 
 class FormReader:
@@ -98,6 +80,7 @@ class FormReader:
         kind, options = parse_options_header(request.headers.get("content-type"))
         if kind != b"multipart/form-data":
             raise HTTPException(415, _HOW_TO)
+        request.scope[BODY_LIMIT] = None
         self._boundary = options.get(b"boundary", b"")
         self._check_size(int(request.headers.get("content-length", 0)) - _FORM_BYTES)
 
@@ -107,9 +90,6 @@ class FormReader:
             await self._parse()
         except FormParserError:
             raise HTTPException(400, "the multipart form is malformed") from None
-        except TimeoutError:
-            patience = self._settings.upload_timeout
-            raise HTTPException(408, f"the upload sent nothing for {patience:g} s") from None
         except OSError as error:
             raise HTTPException(507, f"the upload cannot be stored: {error.strerror}") from None
         if not self._complete:
@@ -131,9 +111,8 @@ class FormReader:
                 "on_end": self._end,
             },
         )
-        chunks = self._request.stream()
         received = 0
-        while chunk := await asyncio.wait_for(anext(chunks, b""), self._settings.upload_timeout):
+        async for chunk in self._request.stream():
             await asyncio.to_thread(parser.write, chunk)
             received += len(chunk)
             if received - self._file_bytes > _FORM_BYTES:

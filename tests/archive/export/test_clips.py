@@ -198,6 +198,25 @@ def test_a_turned_video_is_cut_upright(tmp_path):
         cut(path, (9, 10))
 
 
+def test_interlaced_footage_loses_its_combs_and_keeps_its_frames_and_colours(tmp_path):
+    def combed(frame):  # Its lower half has a bright field and a dark one, as a movement leaves.
+        frame = frame.copy()
+        frame[32::2], frame[33::2] = (208, 32, 96), 0
+        return frame if frame[0, 0, 0] else np.concatenate([frame[:32], frame[:31:-1]])
+
+    def tag(stream):
+        stream.codec_context.colorspace = 1
+
+    options = {"x264-params": "tff=1", "crf": "5"}
+    path = write_video(tmp_path / "a.mp4", map(combed, numbered(9)), options=options, prepare=tag)
+    with av.open(cut(path, (0.08, 0.32))) as clip:
+        frames = list(clip.decode())
+    pictures = [frame.to_ndarray(format="rgb24").astype(int) for frame in frames]
+    assert [number_of(picture[:24]) for picture in pictures] == list(range(2, 8))
+    assert max(abs(np.diff(picture[40:56], axis=0)).mean() for picture in pictures) < 10
+    assert {frame.colorspace for frame in frames} == {1}
+
+
 def test_a_photo_with_odd_sides_is_one_frame(tmp_path):
     Image.fromarray(numbered(8, size=(97, 65))[7].copy()).save(tmp_path / "a.png")
     assert numbers(cut(tmp_path / "a.png", (0, 0.04))) == [7]

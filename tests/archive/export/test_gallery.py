@@ -9,7 +9,12 @@ from tests.archive.export.rows import AWKWARD_NAME, CAPTIONS
 
 
 def test_the_page_stands_alone_shows_text_as_text_and_filters(archive, tmp_path):
-    program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
+    program = next(
+        filter(
+            None, map(shutil.which, ["chromium-headless-shell", "chromium", "chromium-browser"])
+        ),
+        None,
+    )
     if program is None:
         pytest.skip("chromium is not on PATH")
     archive.export(tmp_path / "page.html")

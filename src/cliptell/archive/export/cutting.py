@@ -1,17 +1,20 @@
-"""Cuts a span out of a video as an MP4 that plays anywhere: upright H.264, with AAC sound.
+"""Cuts a span out of a video as an MP4 that plays anywhere: upright, progressive H.264 with AAC.
 
 Clips are encoded afresh, because copying a stream can only start at a keyframe.
 """
 
 import re
-from collections.abc import Generator, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from datetime import UTC
 from fractions import Fraction
+from itertools import chain, groupby
 from pathlib import Path
 
 import av
+import av.filter
 import av.logging
 import numpy as np
 from av.container import OutputContainer
@@ -24,7 +27,7 @@ from cliptell.errors import InputError
 from cliptell.storage.atomic import replacing
 from cliptell.tracks.recorded import read_recorded
 from cliptell.video.clip import Interval
-from cliptell.video.footage import Footage
+from cliptell.video.footage import Footage, Numbered
 from cliptell.video.hdr import HDR_TRANSFERS, LINEAR
 from cliptell.video.pictures import FrameConverter
 from cliptell.video.reader import Video
@@ -91,7 +94,8 @@ def cut_clip(
         pictures = _PictureTrack(mp4, source.converter, timing, longest_side, preset)
         sounds = [stack.enter_context(Sound(path, video, n)) for n in _tracks(path, video, span)]
         speakers = [_SoundTrack(mp4, sound, timing.span) for sound in sounds]
-        for number, (found, frame) in zip(timing.frames, source.frames(timing.frames), strict=True):
+        frames = _progressive(source.frames(timing.frames))
+        for number, (found, frame) in zip(timing.frames, frames, strict=True):
             whole &= found == number
             pictures.add(time := float(source.times[number]), frame)
             for speaker in speakers:
@@ -117,6 +121,26 @@ def _open(path: str) -> tuple[Video, bool]:
     finally:
         av.logging.set_level(None)
     return video, any(level <= av.logging.ERROR or "corrupt" in text for level, _, text in log)
+
+
+def _progressive(frames: Iterable[Numbered]) -> Iterator[Numbered]:
+    """Interlaced frames, as from tapes and television, would show combs wherever they move."""
+    kinds = groupby(
+        frames, lambda n: (n[1].interlaced_frame, n[1].width, n[1].height, n[1].format.name)
+    )
+    for (interlaced, width, height, layout), run in kinds:
+        if not interlaced:
+            yield from run
+            continue
+        graph, numbers = av.filter.Graph(), deque[int]()
+        source = graph.add_buffer(None, width, height, av.VideoFormat(layout), time_base=_FINE_TICK)
+        graph.link_nodes(source, graph.add("bwdif", "send_frame"), graph.add("buffersink"))
+        for number, frame in chain(run, [(-1, None)]):  # The filter runs a frame behind.
+            numbers.append(number)
+            graph.vpush(frame)
+            with suppress(av.BlockingIOError, av.EOFError):
+                while whole := graph.vpull():
+                    yield numbers.popleft(), whole
 
 
 def _has_gap(video: Video, span: Interval) -> bool:

@@ -84,11 +84,11 @@ def export(
     if narrowed or not writer.startswith("tables"):
         if hits is None:
             hits = archive.search(query or "", None if options.measures else top, **filters)
-        job.selection = _select(job, hits, top)
-        if not job.selection:
+        job.hits = _select(job, hits, top)
+        if not job.hits:
             raise _nothing(job, narrowed, bool(query) or "like" in filters)
     unread = job.left_out
-    job.begin(len(job.selection or ()))
+    job.begin(len(job.hits))
     resolve_name(f"{__package__}.{writer}")(job)
     return job.finish(job.total + unread)
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -17,6 +18,8 @@ from cliptell.rows.row import Row
 from cliptell.storage.writers import timestamp
 from cliptell.video.pool import Decoders
 from cliptell.video.workers import Task
+
+_log = logging.getLogger(__name__)
 
 
 class Video(Protocol):
@@ -98,6 +101,8 @@ class Exported:
     left_out: int
     """How many segments those cost. None in a sequence or a page, where they keep their places."""
     dropped: tuple[Dropped, ...]
+    notes: tuple[str, ...]
+    """What whoever uses the export should know. They are logged too."""
 
 
 @dataclass
@@ -107,8 +112,8 @@ class Job:
     format: str
     options: Options
     progress: Callable[[int, int], None] | None
-    selection: list[Hit] | None = None
-    """None for the whole archive, the rows of failed files included."""
+    hits: list[Hit] = field(default_factory=list)
+    """Empty for a table of the whole archive, the rows of failed files included."""
     total: int = 0
     done: int = 0
     written: tuple[int, str] | None = None
@@ -118,20 +123,16 @@ class Job:
     kept: list[Path] = field(default_factory=list)
     failures: dict[str, InputError] = field(default_factory=dict)
     dropped: list[Dropped] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
     measured: dict[str, dict[str, Any]] = field(default_factory=dict)
     _videos: dict[str, Video] = field(default_factory=dict)
     _spans: dict[str, dict[tuple[float, float], dict[str, list[Span]]]] = field(
         default_factory=dict
     )
 
-    @property
-    def hits(self) -> list[Hit]:
-        assert self.selection is not None, "only tables are written without a selection"
-        return self.selection
-
     @cached_property
     def groups(self) -> dict[str, list[Hit]]:
-        return by_video(self.hits)
+        return _by_video(self.hits)
 
     @cached_property
     def names(self) -> dict[Path, PurePosixPath]:
@@ -179,7 +180,7 @@ class Job:
         value for each argument, and may yield None at any time to show that it is still working.
         """
         present = []
-        for video, own in by_video(hits).items():
+        for video, own in _by_video(hits).items():
             if self.archive.media(video):
                 present.append(sorted(own, key=lambda hit: hit.start))
             else:
@@ -214,6 +215,10 @@ class Job:
         self.failures.setdefault(str(error), error)
         self.advance(segments)
 
+    def note(self, text: str, level: int = logging.WARNING) -> None:
+        self.notes.append(text)
+        _log.log(level, "%s", text)
+
     def finish(self, segments: int) -> Exported:
         """`segments` were chosen, those that are left out included."""
         self.advance(self.total - self.done)
@@ -227,10 +232,11 @@ class Job:
             tuple(self.failures.values()),
             self.left_out,
             tuple(self.dropped),
+            tuple(self.notes),
         )
 
 
-def by_video(hits: Iterable[Hit]) -> dict[str, list[Hit]]:
+def _by_video(hits: Iterable[Hit]) -> dict[str, list[Hit]]:
     groups: dict[str, list[Hit]] = {}
     for hit in hits:
         groups.setdefault(hit.video, []).append(hit)

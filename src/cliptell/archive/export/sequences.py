@@ -21,7 +21,6 @@ from cliptell.archive.hits import Hit
 from cliptell.errors import UsageError
 from cliptell.storage.writers import encodable, one_line
 
-_log = logging.getLogger(__name__)
 _T = TypeVar("_T")
 
 _EDL_EVENTS = 999
@@ -104,14 +103,13 @@ def write_edl(job: Job) -> None:
         lines = [f"TITLE: {sequence.title}", *_edl_events(sequence)]
         out.write_text("\n".join(lines) + "\n", encoding="utf-8")
     rate = sequence.clock.rate
-    _log.info("The EDL does not store its frame rate: import it at %.5g.", rate)
+    job.note(
+        f"The EDL does not store its frame rate: import it at {float(rate):.5g}.", logging.INFO
+    )
     if others := sum(cut.original.rate != rate for cut in sequence.cuts):
-        _log.warning(
-            "%d segments have another rate and may be a frame off; otio and fcpxml can mix rates",
-            others,
-        )
+        job.note(f"{others} segments at other rates may be a frame off; otio and fcpxml mix rates")
     if len(sequence.cuts) > _EDL_EVENTS:
-        _log.warning("some programs read only the first %d events of an EDL", _EDL_EVENTS)
+        job.note(f"some programs read only the first {_EDL_EVENTS} events of an EDL")
 
 
 def write_fcpxml(job: Job) -> None:
@@ -122,7 +120,7 @@ def write_fcpxml(job: Job) -> None:
         head = '<?xml version="1.0" encoding="UTF-8"?>\n<!DOCTYPE fcpxml>\n'
         out.write_text(head + ElementTree.tostring(root, "unicode") + "\n", encoding="utf-8")
     if not job.options.editor and any(cut.original.sony_timecode for cut in sequence.cuts):
-        _log.warning("Sony footage is timed for Final Cut; for Resolve, give --editor resolve")
+        job.note("Sony footage is timed for Final Cut; for Resolve, give --editor resolve")
 
 
 def _commonest(cuts: list[_Cut], trait: Callable[[Original], _T]) -> _T:

@@ -13,8 +13,6 @@ from cliptell.results import SPEECH, Span, segments_of
 from cliptell.storage.writers import as_cell, csv_line, cues, encodable, one_line
 from cliptell.tracks import TRACKS
 
-_log = logging.getLogger(__name__)
-
 # YouTube shows no chapters at all unless there are so many, and each lasts so many seconds.
 _FEWEST_CHAPTERS, _SHORTEST_CHAPTER = 3, 10
 
@@ -51,7 +49,10 @@ def write_table(job: Job) -> None:
             time = time_after(hit.recorded, span.start)
             rows.append({"file": hit.file, "recorded": time and time.isoformat()} | span.to_row())
     columns = list({column: None for row in rows for column in row})
-    lines = [columns, *([row.get(column) for column in columns] for row in rows)]
+    lines: list[Iterable[object]] = [
+        columns,
+        *([row.get(column) for column in columns] for row in rows),
+    ]
     with new_file(job) as out:
         text = "".join(f"{csv_line(map(as_cell, cells))}\n" for cells in lines)
         out.write_text(text, encoding="utf-8-sig", newline="")  # Excel needs the mark.
@@ -74,12 +75,9 @@ def write_chapters(job: Job) -> None:
     _write(job, videos, writers)
     unfit = sum(len(_long_enough(spans)) < _FEWEST_CHAPTERS for spans in videos.values())
     if unfit and suffix != ".vtt":
-        _log.warning(
-            "YouTube needs %d chapters of %d s or more, and will ignore those of %s",
-            _FEWEST_CHAPTERS,
-            _SHORTEST_CHAPTER,
-            "this video" if len(videos) == 1 else f"{unfit:,} of these videos",
-        )
+        needs = f"{_FEWEST_CHAPTERS} chapters of {_SHORTEST_CHAPTER} s or more"
+        which = "this video" if len(videos) == 1 else f"{unfit:,} of these videos"
+        job.note(f"YouTube needs {needs}, and will ignore those of {which}")
 
 
 def _spans(job: Job, unit: str) -> dict[str, Spans]:
@@ -101,7 +99,7 @@ def _spans(job: Job, unit: str) -> dict[str, Spans]:
         cure = f"; cliptell caption --{flag} adds it" if flag else ""
         raise InputError(job.archive.paths[0], f"has no {track} track for these segments{cure}")
     if lacking := len(job.groups) - len(videos):
-        _log.info("No %s in %d of the %d videos.", track, lacking, len(job.groups))
+        job.note(f"No {track} in {lacking} of the {len(job.groups)} videos.", logging.INFO)
     job.written = sum(map(len, videos.values())), unit
     return videos
 

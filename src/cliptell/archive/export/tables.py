@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from cliptell.archive.export.destination import new_file
-from cliptell.archive.export.job import Job, Video, by_video
+from cliptell.archive.export.job import Job, Video
 from cliptell.results import SPEECH, spans_by_segment
 from cliptell.rows import file
 from cliptell.rows.row import PICTURE, TRACK, Row
@@ -48,7 +48,7 @@ def write_parquet(job: Job) -> None:
 
 def _chosen(job: Job) -> Iterator[tuple[Video, Row]]:
     """The rows of the hits, in the order of each one's first hit, without their other segments."""
-    groups, folder = by_video(job.selection or ()), job.out.parent.resolve()
+    groups, folder = job.groups, job.out.parent.resolve()
     videos = (job.video(hits[0]) for hits in groups.values()) if groups else job.archive.videos()
     for video in videos:
         row = video.portable(folder)

@@ -55,7 +55,7 @@ function operation(path, method, { description, parameters = [], requestBody, re
     element("pre", {}, `curl ${options}${url}`),
     ...table("Parameters", parameters.map((p) => [[p.name], [`in the ${p.in}`], prose(p.description)])),
     ...table("Form fields", fieldRows(form)),
-    ...table("JSON fields", fieldRows(body)),
+    ...table("Body", body ? [[["JSON"], typeOf(body), []]] : []),
     ...table("Answers", answers),
   );
 }

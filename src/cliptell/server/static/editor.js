@@ -149,6 +149,8 @@ function drawMoment(each) {
 function drawCurrent() {
   markCurrent(list, nodes.get(moment.id).row);
   markCurrent(strip, nodes.get(moment.id).shot);
+  // A refused edit has since been saved or discarded.
+  if (byId("saved").textContent === "Not saved" && edits.isSaved(moment)) byId("saved").textContent = "";
   byId("revert").disabled = !isEdited(moment);
   byId("restore").hidden = Boolean(moment.caption);
   tracks.list(video, current(), play);
@@ -303,7 +305,7 @@ byId("restore").onclick = reporting(async () => {
 });
 
 byId("remove").onclick = reporting(async () => {
-  const fate = video.is_copy ? "The copy that was stored when it was added is deleted." : "Its file stays where it is.";
+  const fate = video.is_copy ? "The copy that was stored when it was added is deleted." : "Its file stays where it is, and is not captioned again.";
   if (!video.tracks || !confirm(`Remove ${baseName(video.file)} from the archive? ${fate}`)) return;
   const { id, moments } = video;
   close();
@@ -316,13 +318,16 @@ byId("remove").onclick = reporting(async () => {
   await library.check();
 });
 
-/** The choices are "FORMAT SUFFIX", and then the name of a track unless they are of the captions. */
 byId("download").onclick = reporting(async () => {
-  const [format, suffix, track] = byId("download-format").value.split(" ");
+  const [format, track, suffix] = byId("download-format").value.split(" ");
   await edits.save();
-  const name = baseName(video.file).replace(/(?<=.)\.[^.]*$/, "") + suffix;
   const moments = video.moments.filter(({ caption }) => caption);
-  if (format !== "annotations") return library.exportMoments({ format, track, moments: moments.map(({ id }) => id) }, { name });
+  withdraw("action");
+  if (format !== "annotations") {
+    const { notes } = await library.exportMoments({ format, track, suffix, moments: moments.map(({ id }) => id) });
+    return notes.length && notify(notes.map(sentence).join(" "), "action");
+  }
+  const name = `${baseName(video.file).replace(/(?<=.)\.[^.]*$/, "")}.annotations.jsonl`;
   // The name that is given to a blank span is nothing for a model to learn, unless someone wants it.
   const isBlank = ({ confidence, corrected }) => confidence === null && !corrected && moments.some((each) => each.confidence !== null);
   const line = ({ file, start, end, caption }) => `${JSON.stringify({ file, start, end, caption: oneLine(caption) })}\n`;

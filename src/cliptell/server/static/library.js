@@ -50,7 +50,7 @@ export async function watch() {
 }
 
 /** Download a selection, as POST /v1/exports takes it, and resolve to how the export went. */
-export async function exportMoments(json, { name, report, signal }) {
+export async function exportMoments(json, { report, signal } = {}) {
   let state = await service.call("POST", "v1/exports", { json });
   const path = `v1/exports/${state.id}`;
   try {
@@ -64,8 +64,6 @@ export async function exportMoments(json, { name, report, signal }) {
     throw error;
   }
   if (state.error) throw new Error(state.error);
-  // A link streams a file of any size, but takes its name from the service.
-  if (name) download(await (await service.request("GET", `${path}/file`)).blob(), name);
-  else download(`${path}/file`, state.file);
+  download(`${path}/file`, state.file);
   return state;
 }

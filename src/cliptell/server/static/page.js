@@ -19,13 +19,15 @@ async function start(key) {
   service.useKey(key ?? recall("sessionStorage", "key"));
   try {
     Object.assign(session, await service.call("POST", "v1/session"), await service.call("GET", "health"));
-    const { name, path, added } = session.archive;
+    const { name, path, added, watched } = session.archive;
     byId("key-form").hidden = true;
     showError(null);
     show(byId("archive"), name);
     byId("archive").title = path;
     document.title = `${name} · cliptell`;
     byId("terms").textContent = `Videos, of up to ${megabytes(session.max_upload_bytes)} each, are copied into ${added}, and their captions are kept in ${path}.`;
+    byId("coming").textContent = `Each video appears here once it is captioned. The videos stay as they are, and their captions are kept in ${path}.`;
+    if (watched) byId("in-place").textContent = `Videos that you put in the folder ${name} are captioned where they are.`;
     selection.restore();
     upgrade.adoptDrafts();
     await edits.recover();

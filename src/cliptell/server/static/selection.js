@@ -17,7 +17,7 @@ export const has = (id) => chosen.has(id);
 
 export function restore() {
   byId("track").append(...Object.entries(session.tracks).map(([name, label]) => new Option(label, name)));
-  byId("format").append(...Object.entries(session.formats).map(([name, { label }]) => new Option(label, name, false, name === "clips")));
+  byId("format").append(...Object.entries(session.formats).map(([name, label]) => new Option(label, name, false, name === "clips")));
   offerOptions();
   chosen = new Map(recall("sessionStorage", key()));
   changed();
@@ -58,7 +58,7 @@ on("removed", (moments) => set(moments, false));
 /** An option that only some formats take is off for the others. */
 function offerOptions() {
   for (const label of form.querySelectorAll("[data-option]")) {
-    label.hidden = label.control.disabled = !session.formats[byId("format").value].options.includes(label.dataset.option);
+    label.hidden = label.control.disabled = !session.options[byId("format").value].includes(label.dataset.option);
   }
 }
 
@@ -75,11 +75,11 @@ form.onsubmit = async (event) => {
     await edits.save();
     if ([...chosen.keys()].some((id) => !edits.isSaved({ id }))) throw new Error("an edit of a selected moment is not saved");
     const options = Object.fromEntries([...new FormData(form)].filter(([, value]) => value));
-    const { moments, failures, left_out } = await exportMoments({ ...options, moments: [...chosen.keys()] }, { report, signal });
+    const { written, unit, dropped, notes, failures, left_out } = await exportMoments({ ...options, moments: [...chosen.keys()] }, { report, signal });
     exporting = null;
-    const count = `Exported ${moments < chosen.size ? `${moments} of ` : ""}${counted(chosen.size, "moment")}.`;
+    const count = `Exported ${counted(written, unit.replace("segment", "moment"))}.`;
     const trouble = `${left_out ? "These could not be read" : "It holds these too, though they could not be read"}: ${failures.join("; ")}.`;
-    say(failures.length ? `${count} ${trouble}` : count, failures.length > 0);
+    say([failures.length ? `${count} ${trouble}` : count, ...notes.map(sentence), ...dropped.map((line) => `Dropped ${line}`)].join("\n"), failures.length > 0);
   } catch (error) {
     exporting = null;
     const stale = "a selected moment has been changed or removed elsewhere; clear the selection and tick again";

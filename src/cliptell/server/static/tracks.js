@@ -16,7 +16,8 @@ export function draw(video, play) {
   const length = video.duration || 1;
   const mark = (each) => {
     const title = `${clock(each.start)} ${oneLine(each.text)}`;
-    const button = element("button", { type: "button", tabIndex: -1, title, onclick: () => play(each) }, oneLine(each.text));
+    const words = each.end - each.start > length / 15 ? oneLine(each.text) : null; // Or only a letter would show.
+    const button = element("button", { type: "button", tabIndex: -1, title, onclick: () => play(each) }, words);
     Object.assign(button.style, { left: `${(100 * each.start) / length}%`, width: `${(100 * (each.end - each.start)) / length}%` });
     return button;
   };
@@ -24,10 +25,21 @@ export function draw(video, play) {
   redraw(byId("tracks"), [length, tracks], () =>
     tracks.flatMap(([name, spans]) => [span("muted", label(name)), element("div", { className: "lane" }, ...spans.map(mark))]),
   );
-  redraw(byId("track-downloads"), tracks.map(([name]) => name), () =>
-    tracks.flatMap(([name]) => [["vtt", "WebVTT"], ["srt", "SRT"]].map(([format, title]) => new Option(`${label(name)} as ${title}`, `${format} .${name}.${format} ${name}`))),
-  );
-  byId("track-downloads").hidden = !tracks.length;
+  const names = tracks.map(([name]) => name);
+  redraw(byId("download-format"), names, () => [
+    ...["", ...names].map(downloads),
+    new Option("Chapters for YouTube", "chapters"),
+    new Option("Chapters as WebVTT", "chapters  .vtt"),
+    new Option("Annotations for training", "annotations"),
+  ]);
+}
+
+/** The choices for a track, or for the captions. Each value is "FORMAT TRACK SUFFIX", or its start. */
+function downloads(track) {
+  const source = track ? label(track) : "Captions";
+  const formats = { vtt: "WebVTT", srt: "SRT", text: "text", csv: "CSV" };
+  const options = Object.entries(formats).map(([format, name]) => new Option(`${source} as ${name}`, `${format} ${track}`));
+  return element("optgroup", { label: source }, ...options);
 }
 
 export function list(video, moment, play) {

@@ -3,7 +3,7 @@ from contextlib import closing
 
 import pytest
 
-from cliptell.server.turns import SharedModel
+from cliptell.server.captioning import SharedModel
 from tests.server.service import GatedDescriber, wait_until
 
 
@@ -17,7 +17,7 @@ class Echo(GatedDescriber):
 def ask_while_busy(calls):
     """Make all `calls` while the model works on another; return their futures and its batches."""
     echo = Echo()
-    with closing(SharedModel(echo)) as model, ThreadPoolExecutor(1 + len(calls)) as threads:
+    with closing(SharedModel(lambda: echo)) as model, ThreadPoolExecutor(1 + len(calls)) as threads:
         threads.submit(model.describe, ["first"], False)
         wait_until(lambda: echo.calls)
         futures = [threads.submit(model.describe, *call) for call in calls]
