@@ -272,7 +272,7 @@ def test_the_recipe_for_a_fixed_camera(follow):
     visit = staged((0, *outside), (10, *outside), (12, *inside), (15, *inside), rate=4)
     write_video("camera/door.mp4", visit, rate=4)
     assert "enters from the left" in follow(section("docs/recipes.md", "A fixed camera"))
-    assert "enters from the left" in next(Path("events").glob("*.srt")).read_text()
+    assert "enters from the left" in Path("events.csv").read_text("utf-8")
 
 
 def test_the_recipe_for_a_data_set(follow):
