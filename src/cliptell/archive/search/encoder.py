@@ -86,4 +86,5 @@ def hubness(means: Floats, usual: Floats, axes: Floats) -> Floats:
 def shifted(query: Floats, prior: dict[str, Floats]) -> Floats:
     """SigLIP learned from the web's titles of photos. This moves a person's description of a video
     towards its frames."""
-    return query + (query - prior["mean"]) @ prior["down"] @ prior["up"] if prior else query
+    shift = (query - prior["mean"]) @ prior["down"] @ prior["up"] if prior else 0
+    return (query + shift).astype(query.dtype)
