@@ -115,8 +115,9 @@ def _name(hits: Sequence[Hit], selection: schemas.Selection) -> str:
 
 
 def _named(error: CliptellError) -> str:
-    is_file = isinstance(error, InputError)
-    return encodable(f"{Path(error.path).name}: {error.cause}" if is_file else str(error))
+    if isinstance(error, InputError):
+        return encodable(f"{Path(error.path).name}: {error.cause}")
+    return encodable(str(error))
 
 
 def _zipped(folder: Path) -> Path:
