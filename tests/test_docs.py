@@ -337,8 +337,8 @@ def test_scoring(follow, monkeypatch):
 @pytest.mark.hub
 def test_the_guide_teaches_a_real_model_a_new_word(follow):
     write_own_footage()
-    guide = section("docs/train.md", "Teach it your footage").replace("--from d2-vl", "--from d2")
-    out = follow(guide)
+    guide = section("docs/train.md", "Teach it your footage")
+    out = follow(guide.replace("--from d2-vl", "--from d2 --epochs 1"))
     assert re.search(r"before:.*\n.*after:", out)
     assert len(re.findall(r"dock-0\d\.mp4: .*zorblax", out)) == 4
 
