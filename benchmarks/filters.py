@@ -24,7 +24,7 @@ RATE, SECONDS = 4, 5
 WORDS = "the new best summer day at our river home watch more live news part two subscribe now"
 
 HAVE_OVERLAYS = {"doorbell-2", "screen-3", "slides-1"} | {
-    f"web-{n:02}" for n in (6, 10, 11, 13, 14, 15, 20, 23, 25, 26, 28, 35, 36, 46, 51, 63, 70)
+    f"web-{n:02}" for n in (6, 10, 11, 13, 14, 15, 20, 23, 25, 26, 28, 35, 36, 46, 49, 51, 63, 70)
 }
 """Originals with a title, a channel's logo or a program's text of their own; model-labelled."""
 
