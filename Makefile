@@ -33,6 +33,7 @@ bundled-d2-vl: $(DEV)/.ready
 		--videos $(RUNS)/data/media --features $(RUNS)/data/features.safetensors \
 		--text $(MSRVTT) --text $(DATA)/text/vatex_validation.json.gz --set data.max_clips=1200
 	cp $(RUNS)/d2-vl/*.json $(RUNS)/d2-vl/*.safetensors src/cliptell/bundled/d2-vl/
+	$(DEV)/bin/python scripts/d2_vl_adapter.py $(DATA) $(RUNS)/adapter src/cliptell/bundled/d2-vl
 
 # make bundled-d2, make bundled-vadd
 bundled-%: $(DEV)/.ready

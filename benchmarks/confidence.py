@@ -1,7 +1,7 @@
 """Fits the default model's confidence to blind grades.
 
     python benchmarks/confidence.py caption CLIP... > d2-vl.jsonl    # then grade, with grading.py
-    python benchmarks/confidence.py fit tuning
+    python benchmarks/confidence.py fit adapter
 
 `caption` writes the default's rows with the evidence behind each, which a grading keeps.
 """
@@ -13,14 +13,14 @@ import numpy as np
 from grading import auc, read_grading, share
 
 from cliptell import Captioner
+from cliptell.describers import consensus
 
 FOLDS, RIDGE = 5, 1.0
 
 
 def caption(paths):
     with Captioner.from_pretrained() as captioner:
-        consensus, noted = captioner.describer.consensus, []
-        evidence = consensus.evidence
+        evidence, noted = consensus.evidence, []
         consensus.evidence = lambda *given: noted.append(evidence(*given)) or noted[-1]
         for path in paths:
             noted.clear()

@@ -3,9 +3,11 @@
 import json
 from functools import cache
 
+import numpy as np
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
+from cliptell.storage.model_folder import load_bundle, write_bundle
 from tests import tiny
 
 SPECIAL = [
@@ -66,7 +68,7 @@ def flags(*changes):
     }
     # The prior is random, so it says nothing alike of a frame that is merged differently.
     small |= {"best.key_merge": 0, "fast.key_merge": 0, "fast.merge": 0, "best.frames": 4}
-    small |= {"best.unsteered": False, "best.views": 1}
+    small |= {"best.views": 1}
     return tiny.flags(small, *changes)
 
 
@@ -78,3 +80,16 @@ def trained():
     where = ["--videos", tiny.videos(), "--out", out := tiny.home("trained-d2-vl")]
     tiny.cliptell("train", annotations, *where, "--preset", "d2-vl", *flags(changes))
     return out
+
+
+def adapter():
+    return 0.1 * np.random.default_rng(0).standard_normal((2, 2, 3, 64), np.float32)
+
+
+def with_adapter(folder, weights):
+    """A copy of `trained`."""
+    bundle = load_bundle(trained())
+    write_bundle(
+        folder, bundle.manifest, bundle.vocabulary, bundle.weights, {"adapter": weights}, ""
+    )
+    return folder

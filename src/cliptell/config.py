@@ -135,8 +135,6 @@ class Profile(Section):
     """For `d2-vl`, the share of its tokens that each block of the key frame's encoder merges."""
     views: Annotated[int, Field(ge=1, le=2)] = 1
     """For `d2-vl`, the most pictures of a clip that its prior sees."""
-    unsteered: bool = False
-    """For `d2-vl`, whether the prior's own sentences compete with the steered ones."""
     length_reward: float = 0.0
     """Added to a hypothesis's log-probability for each token."""
     samples: Annotated[int, Field(ge=0, le=256)] = 0

@@ -7,6 +7,8 @@ from cliptell.describers import consensus as module
 from cliptell.describers.consensus import Consensus, Scene
 from cliptell.describers.loading import load_trained
 from cliptell.describers.options import ModelOptions
+from cliptell.errors import InputError
+from tests import tiny_prior
 from tests.describers.test_steered import SENTENCES, describer_and_clips
 from tests.tiny import no_curves, own_cache  # noqa: F401
 
@@ -14,7 +16,7 @@ from tests.tiny import no_curves, own_cache  # noqa: F401
 def consensus_and_scenes(threads=1, **changes):
     describer, clips = describer_and_clips()
     bundle = load_trained(describer.name)
-    profile = bundle.config.best.model_copy(update={"views": 2, "unsteered": True} | changes)
+    profile = bundle.config.best.model_copy(update={"views": 2} | changes)
     scenes = [
         describer.scene(clip, said.embeddings)
         for clip, said in zip(clips[:3], describer.describe(clips[:3]), strict=True)
@@ -61,17 +63,33 @@ def test_the_frames_overrule_a_likelier_sentence(monkeypatch):
     consensus, (scene, *_) = consensus_and_scenes(views=1, specificity=1e6)
     seen = module.unit(scene.features[0])
     monkeypatch.setattr(consensus, "embed", lambda text: -seen if text in SENTENCES else seen)
-    unsteered, steered = consensus.judge([scene])[0].candidates
-    assert steered.text == SENTENCES[0] and steered.log_probability > unsteered.log_probability
+    other, taught = consensus.judge([scene])[0].candidates
+    assert taught.text == SENTENCES[0] and taught.log_probability > other.log_probability
 
 
-def test_blur_and_a_rival_that_the_frames_belie_lower_the_confidence():
+def test_blur_dispute_and_frames_that_belie_it_lower_the_confidence():
     consensus, (scene, *_) = consensus_and_scenes()
-    gist = module.unit(module.unit(scene.features).mean(axis=0) - consensus.centre) / 10
+    gist = module.unit(scene.features).mean(axis=0) / 10
     best = replace(consensus.judge([scene])[0].candidates[0], embedding=gist)
-    sure = consensus.confidence(scene, best, [best])
-    assert consensus.confidence(replace(scene, sharpness=0.1), best, [best]) < sure
-    assert consensus.confidence(scene, best, [best, replace(best, embedding=-gist)]) < sure
+    sure = module.confidence(scene, best)
+    assert module.confidence(replace(scene, sharpness=0.1), best) < sure
+    assert module.confidence(scene, replace(best, log_probability=-10)) < sure
+    assert module.confidence(scene, replace(best, embedding=-gist)) < sure
+
+
+def test_an_adapter_changes_what_is_likely_unless_it_does_not_fit(tmp_path):
+    plain, (scene, *_) = consensus_and_scenes()
+
+    def likelihood(weights):
+        bundle = load_trained(str(tiny_prior.with_adapter(tmp_path, weights)))
+        consensus = Consensus(bundle, ModelOptions(threads=1), bundle.config.best)
+        return consensus.judge([scene])[0].looks[0].answers[0].log_probability
+
+    before = plain.judge([scene])[0].looks[0].answers[0].log_probability
+    assert likelihood(0 * tiny_prior.adapter()) == pytest.approx(before, abs=0.01)
+    assert likelihood(5 * tiny_prior.adapter()) < before - 0.1
+    with pytest.raises(InputError, match=r"syntax.safetensors.*does not fit"):
+        likelihood(tiny_prior.adapter()[:1])
 
 
 def test_states_that_share_a_beginning_are_as_if_read_alone():

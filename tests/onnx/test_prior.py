@@ -41,9 +41,11 @@ def test_merged_tokens_go_back_to_their_places(source):
     assert np.linalg.norm(merged - whole[1], axis=1).argmin() == 1
 
 
-def conversation(model):
+def conversation(model, adapter):
     """The logits along two prompts of two rows each, whose rows then swap and drop out."""
     begun = [model.begin(model.embed(prompt), 4) for prompt in ([5, 7, 8, 9], [5, 9, 30, 7])]
+    if adapter is not None:
+        begun[0][0].adapter = adapter
     context = model.stack([context for context, _ in begun], 2)
     start, seen = context.length, [np.array([state for _, state in begun])]
     for parents, tokens in [
@@ -56,12 +58,14 @@ def conversation(model):
     return model.logits(np.concatenate(seen))
 
 
-def test_the_language_model_is_transformers_as_its_rows_are_reordered(source, reference):
-    theirs = conversation(reference)
+@pytest.mark.parametrize("adapter", [None, tiny_prior.adapter()])
+def test_the_language_model_is_transformers_as_its_rows_are_reordered(source, reference, adapter):
+    theirs = conversation(reference, adapter)
     np.testing.assert_allclose(
-        conversation(LanguageModel(*source, quantised=False)), theirs, atol=0.02
+        conversation(LanguageModel(*source, quantised=False), adapter), theirs, atol=0.02
     )
-    assert cosines(conversation(LanguageModel(*source)), theirs).min() > 0.98
+    assert cosines(conversation(LanguageModel(*source), adapter), theirs).min() > 0.98
+    assert np.allclose(conversation(reference, None), theirs, atol=0.02) == (adapter is None)
 
 
 @pytest.fixture

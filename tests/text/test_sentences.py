@@ -46,6 +46,7 @@ def test_a_sentence_that_ends_in_a_quotation_closes_it(written, sentence):
         ("The image is a slide from a talk.", "A slide from a talk."),
         ("This image shows two dogs.", "Two dogs."),
         ("In this image we can see a boat.", "A boat."),
+        ("A black and white photo of a forest.", "A forest."),
         ("The image is blurry.", "The image is blurry."),
     ],
 )

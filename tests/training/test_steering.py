@@ -20,13 +20,16 @@ def test_a_hint_goes_to_a_word_in_either_case_or_else_to_a_long_first_piece():
 def test_a_fine_tune_learns_new_words_and_says_so(tmp_path):
     captions = ["A Zorblax glides", *tiny.CAPTIONS[1:]]
     annotations = tiny.annotate(tmp_path / "my.jsonl", captions, ["train"] * 7 + ["val"])
-    where = ["--videos", tiny.videos(), "--out", tmp_path / "mine", "--from", tiny_prior.trained()]
+    base = tiny_prior.with_adapter(tmp_path / "base", tiny_prior.adapter() / 3)
+    where = ["--videos", tiny.videos(), "--out", tmp_path / "mine", "--from", base]
     settings = ["--set", "train.learning_rate=0.01", "--set", "train.min_epoch_steps=50"]
     done = tiny.cliptell("train", annotations, *where, *settings, "--set", "train.parent_clips=1")
     assert "before:" in done.out and "Learned: glides, zorblax" in done.out
     with Captioner.from_pretrained(tmp_path / "mine") as captioner:
         said = [captioner.caption(tiny.videos() / f"clip{n}.mp4").caption for n in range(2)]
     assert said == ["A Zorblax glides.", "A woman slices an onion."]
+    ours, theirs = (folder / "syntax.safetensors" for folder in (tmp_path / "mine", base))
+    assert ours.read_bytes() == theirs.read_bytes()
 
 
 def test_a_resumed_run_needs_the_prior_no_more_and_gives_the_same_model(tmp_path, monkeypatch):

@@ -1,12 +1,13 @@
 """Saying what several views of a clip agree on.
 
-The prior writes a sentence of each view, steered and unsteered, and these fail in different ways.
-So every view then reads every sentence, and SigLIP matches each to all of the clip's frames.
+The prior writes two sentences of each view, and views fail in different ways. So every view then
+reads every sentence, and SigLIP matches each to all of the clip's frames.
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain, pairwise
 
 import numpy as np
@@ -16,7 +17,7 @@ from cliptell.cpu import available_cores, thread_map
 from cliptell.describers.options import ModelOptions
 from cliptell.describers.prior import Prior, Reading
 from cliptell.generation.continuation import Answer, log_softmax
-from cliptell.generation.decoding import Floats, Ids, Tokens
+from cliptell.generation.decoding import Floats, Tokens
 from cliptell.onnx.d2_vl import Memory, Steering
 from cliptell.onnx.text import load_text_encoder
 from cliptell.storage.features import Features, pick_frames
@@ -25,12 +26,13 @@ from cliptell.text.sentences import as_sentence, without_preamble
 from cliptell.vectors import unit
 from cliptell.video.clip import Pixels
 
-CONFIDENCE = (-2.247, 4.39, 23.664, 0.055, 0.953)
-"""A constant, then the weights of `Consensus.evidence`. `benchmarks/confidence.py` fits them."""
+CONFIDENCE = (0.775, 18.52, 0.282, 0.439)
+"""A constant, then the weights of `evidence`. `benchmarks/confidence.py` fits them."""
 
 _ROWS_A_CORE = 16
 """Hypotheses that share each pass over the prior's weights. More gain little, and take memory."""
-_COSINE_IN_NATS, _ENOUGH = 150.0, 6.3
+_SENTENCES_A_VIEW = 2
+_COSINE_IN_NATS, _ENOUGH = 100.0, 5.0
 """One view is enough if its sentence is this likely, counting its cosine to the worst frame."""
 _TYPICAL_SHARPNESS = 8.0
 
@@ -56,7 +58,8 @@ class Look:
 
     tokens: Floats
     reading: Reading
-    searches: list[list[Answer]]
+    answers: list[Answer]
+    """Best first."""
     log_probabilities: dict[Tokens, float] = field(default_factory=dict)
 
 
@@ -85,8 +88,8 @@ class Consensus:
         self._profile = profile
         # PyTorch spreads each operator over the cores by itself.
         self.threads = 1 if options.wants_torch else options.threads or available_cores()
-        self.centre = bundle.weights["centre"]
         self.prior = Prior(config.prior.source, options, profile.key_merge)
+        self._adapter = self.prior.adapter_of(bundle)
         self.steering = Steering(bundle)
         self._text = load_text_encoder(*config.encoder.source, threads=1, quantised=True)
 
@@ -116,18 +119,6 @@ class Consensus:
     def embed(self, text: str) -> Floats:
         return unit(self._text.embed([text])[0])
 
-    def evidence(self, scene: Scene, chosen: Candidate, rivals: Sequence[Candidate]) -> Floats:
-        """How well it and all the candidates match the frames, beyond how they match any frame;
-        its log-probability; and how sharp the frames are."""
-        gist = _frames(scene).mean(axis=0) - self.centre
-        mean = np.mean([each.embedding @ gist for each in rivals])
-        sharpness = math.log((scene.sharpness + 0.1) / _TYPICAL_SHARPNESS)
-        return np.array([chosen.embedding @ gist, mean, chosen.log_probability, sharpness])
-
-    def confidence(self, scene: Scene, chosen: Candidate, rivals: Sequence[Candidate]) -> float:
-        log_odds = np.dot(CONFIDENCE, (1, *self.evidence(scene, chosen, rivals)))
-        return 0.5 + 0.5 * math.tanh(log_odds / 2)
-
     def memory(self, scenes: Sequence[Scene]) -> Memory:
         shown = self.frames_shown
         return self.steering.encode([pick_frames(scene.features, shown) for scene in scenes])
@@ -147,45 +138,30 @@ class Consensus:
         if not jobs:
             return
         seen = thread_map(lambda job: (job[0], *self._read(job[1])), jobs, self.threads)
-        rows = self._profile.beam * (1 + self._profile.unsteered)
-        shares = -(-len(jobs) * rows // (_ROWS_A_CORE * self.threads)) * self.threads
+        shares = -(-len(jobs) * self._profile.beam // (_ROWS_A_CORE * self.threads)) * self.threads
         edges = np.unique(np.linspace(0, len(jobs), shares + 1).round().astype(int))
         groups = [seen[start:end] for start, end in pairwise(edges)]
         written = chain(*thread_map(self._search, groups, self.threads))
-        for (scene, tokens, reading), searches in zip(seen, written, strict=True):
-            looks[scene].append(Look(tokens, reading, searches))
+        for (scene, tokens, reading), answers in zip(seen, written, strict=True):
+            looks[scene].append(Look(tokens, reading, answers))
 
     def _read(self, view: Pixels | Floats) -> tuple[Floats, Reading]:
         prior, config = self.prior, self._config
         tokens = prior.see(view.astype(np.uint8)) if view.ndim == 3 else view.astype(np.float32)
-        return tokens, prior.read(prior.prompt(tokens, config.prior.question), config.max_tokens)
+        prompt = prior.prompt(tokens, config.prior.question)
+        return tokens, prior.read(prompt, config.max_tokens, self._adapter)
 
-    def _search(self, seen: list[tuple[Scene, Floats, Reading]]) -> list[list[list[Answer]]]:
-        """For each view, the answers of its steered search, and then of any unsteered one."""
-        memory, kinds = self.memory([scene for scene, *_ in seen]), 1 + self._profile.unsteered
-
-        def steer(states: Floats, logits: Floats, searches: Ids, written: list[Tokens]) -> Floats:
-            if len(rows := np.flatnonzero(searches % kinds == 0)):
-                own = (
-                    states[rows],
-                    logits[rows],
-                    searches[rows] // kinds,
-                    [written[n] for n in rows],
-                )
-                logits[rows] = self.steering.steer(memory, *own)
-            return logits
-
-        readings = [reading for *_, reading in seen for _ in range(kinds)]
-        pools = self.prior.write(
-            readings, self.prior.ends_sentence, self._config.max_tokens, self._profile.beam, steer
-        )
-        return [pools[first : first + kinds] for first in range(0, len(pools), kinds)]
+    def _search(self, seen: list[tuple[Scene, Floats, Reading]]) -> list[list[Answer]]:
+        scenes, _, readings = zip(*seen, strict=True)
+        steer, prior = partial(self.steering.steer, self.memory(scenes)), self.prior
+        most, beam = self._config.max_tokens, self._profile.beam
+        return prior.write(readings, prior.ends_sentence, most, beam, steer)
 
     def _rank(self, scene: Scene, looks: list[Look], texts: dict[str, Floats]) -> Verdict:
         written: dict[Tokens, int] = {}
         for view, look in enumerate(looks):
-            for search in look.searches:
-                written.setdefault(search[0].tokens, view)
+            for answer in look.answers[:_SENTENCES_A_VIEW]:
+                written.setdefault(answer.tokens, view)
         candidates = []
         likelihoods = np.mean([self._score(scene, look, list(written)) for look in looks], axis=0)
         for (tokens, view), likelihood in zip(written.items(), likelihoods.tolist(), strict=True):
@@ -207,7 +183,7 @@ class Consensus:
     def _score(self, scene: Scene, look: Look, answers: list[Tokens]) -> list[float]:
         """Steered, so that what a fine-tune has learned counts as likely."""
         known = look.log_probabilities
-        known.update((answer.tokens, answer.log_probability) for answer in look.searches[0])
+        known.update((answer.tokens, answer.log_probability) for answer in look.answers)
         if new := [tokens for tokens in answers if tokens not in known]:
             states = np.concatenate(self.prior.states(look.reading, new))
             before = [tokens[:n] for tokens in new for n in range(len(tokens))]
@@ -219,6 +195,16 @@ class Consensus:
             starts = np.cumsum([0, *map(len, new[:-1])])
             known.update(zip(new, np.add.reduceat(each, starts).tolist(), strict=True))
         return [known[tokens] for tokens in answers]
+
+
+def evidence(scene: Scene, said: Candidate) -> Floats:
+    """How well it matches the frames, how likely the views find it, and how sharp they are."""
+    sharpness = math.log((scene.sharpness + 0.1) / _TYPICAL_SHARPNESS)
+    return np.array([_frames(scene).mean(axis=0) @ said.embedding, said.log_probability, sharpness])
+
+
+def confidence(scene: Scene, said: Candidate) -> float:
+    return 0.5 + 0.5 * math.tanh(np.dot(CONFIDENCE, (1, *evidence(scene, said))) / 2)
 
 
 def _frames(scene: Scene) -> Features:

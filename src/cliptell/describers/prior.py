@@ -20,6 +20,7 @@ from cliptell.generation.decoding import Floats, Ids, Tokens
 from cliptell.onnx.llama import LanguageModel, Shape
 from cliptell.onnx.smolvlm import ImageEncoder
 from cliptell.storage.hub import fetch_file, fetch_json
+from cliptell.storage.model_folder import Bundle
 
 if TYPE_CHECKING:
     from cliptell.models.prior import TorchPrior
@@ -55,7 +56,7 @@ class Prior:
             self.tokenizer = Tokenizer.from_file(str(path))
         except Exception as error:  # tokenizers raises nothing narrower
             raise InputError(path, f"is not a tokenizer: {error}") from error
-        self._longest = Shape.read(fetch_json(*source, "config.json")["text_config"]).longest
+        self.shape = Shape.read(fetch_json(*source, "config.json")["text_config"])
         self._end = self.tokenizer.token_to_id(_END)
         self.see: ImageEncoder | TorchPrior
         self.language: LanguageModel | TorchPrior
@@ -101,10 +102,24 @@ class Prior:
     def ends_sentence(self, tokens: Tokens) -> bool:
         return self.ends_answer(tokens) or bool(_LAST_OF_SENTENCE.search(self.decode(tokens[-1:])))
 
-    def read(self, prompt: Floats, room: int) -> Reading:
-        """Read a prompt once, for any number of answers of at most `room` tokens."""
-        context, state = self.language.begin(prompt, room)
-        return Reading(context, state, len(prompt))
+    def adapter_of(self, bundle: Bundle) -> Floats | None:
+        adapter = bundle.syntax_weights.get("adapter")
+        fitting = self.shape.depth, 2, self.shape.width
+        if adapter is not None and (*adapter.shape[:2], *adapter.shape[3:]) != fitting:
+            raise InputError(bundle.syntax_weights.path, f"the adapter does not fit {self.name}")
+        return adapter
+
+    def read(self, prompt: Floats, room: int, adapter: Floats | None = None) -> Reading:
+        """Read a prompt once, for any number of answers of at most `room` tokens.
+
+        An `adapter` begins at the last token: it changes what is said of a picture, not what is
+        seen in it.
+        """
+        if adapter is None:
+            return Reading(*self.language.begin(prompt, room), len(prompt))
+        context, _ = self.language.begin(prompt[:-1], room + 1)
+        context.adapter = adapter
+        return Reading(context, context.read(prompt[None, -1:])[0, 0], len(prompt))
 
     def write(
         self,
@@ -136,10 +151,10 @@ class Prior:
 
         Its confidence is the geometric mean of its tokens' probabilities.
         """
-        if (room := min(max_tokens, self._longest - len(prompt))) < 1:
+        if (room := min(max_tokens, self.shape.longest - len(prompt))) < 1:
             cause = f"the frames and the prompt take {len(prompt):,} tokens, and {self.name} reads"
             return Description(
-                "", error=f"{cause} {self._longest:,}; lower --frames or shorten --prompt"
+                "", error=f"{cause} {self.shape.longest:,}; lower --frames or shorten --prompt"
             )
 
         def ends(tokens: Tokens) -> bool:

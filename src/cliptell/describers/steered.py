@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from cliptell.cpu import thread_map
 from cliptell.describers import key_frames
 from cliptell.describers.actions import action_of, before_and_after, with_action
 from cliptell.describers.answers import answer
-from cliptell.describers.consensus import Candidate, Consensus, Scene, Verdict
+from cliptell.describers.consensus import Candidate, Consensus, Scene, Verdict, confidence
 from cliptell.describers.frames import load_frame_encoder
 from cliptell.describers.options import ModelOptions
 from cliptell.describers.protocols import Description
@@ -86,18 +87,19 @@ class SteeredDescriber:
         self, clip: Clip, verdict: Verdict, *, explain: bool = False, candidates: int = 0
     ) -> Description:
         best, ranked = verdict.candidates[0], [each.text for each in verdict.candidates]
-        searches = [search for look in verdict.looks for search in look.searches]
-        others = [self.consensus.sentence(each.tokens) for search in searches for each in search]
+        written = [
+            [self.consensus.sentence(answer.tokens) for answer in look.answers]
+            for look in verdict.looks
+        ]
         said = Description(
             best.text,
-            self.consensus.confidence(verdict.scene, best, verdict.candidates),
+            confidence(verdict.scene, best),
             verdict.scene.features,
             self._explain(verdict) if explain else (),
-            candidates=(*ranked, *others),
+            candidates=(*ranked, *chain(*written)),
         )
-        later = [self.consensus.sentence(search[0].tokens) for search in verdict.looks[-1].searches]
         action = action_of(clip.motion)
-        text = (action and with_action(ranked, later, action)) or without_preamble(best.text)
+        text = (action and with_action(ranked, written[-1], action)) or without_preamble(best.text)
         said = with_text(said, text, *map(without_preamble, said.candidates))
         return replace(said, candidates=said.candidates[:candidates])
 
@@ -161,10 +163,9 @@ class SteeredDescriber:
                 break
             likelihood = float(likelihoods[start:end].sum())
             detail = Candidate(text, (), best.view, likelihood, self.consensus.embed(text))
-            confidence = self.consensus.confidence(verdict.scene, detail, [detail])
-            if confidence < _WORTH_ADDING:
+            if (sure := confidence(verdict.scene, detail)) < _WORTH_ADDING:
                 break
-            details.append((text, confidence))
+            details.append((text, sure))
             start = end
         return details
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from cliptell.cpu import available_cores
 from cliptell.generation.decoding import Floats, Ids
+from cliptell.models.adapter import adapted
 from cliptell.models.pretrained import load_model
 from cliptell.video.clip import Pixels
 
@@ -48,6 +49,7 @@ class TorchPrior:
     @torch.inference_mode()
     def stack(self, contexts: Sequence["TorchContext"], copies: int) -> "TorchContext":
         stacked = TorchContext(self._network.model.text_model)
+        stacked.adapter = contexts[0].adapter
         for index, layers in enumerate(zip(*(each.cache.layers for each in contexts), strict=True)):
             keys = torch.cat([layer.keys for layer in layers])
             values = torch.cat([layer.values for layer in layers])
@@ -59,6 +61,7 @@ class TorchPrior:
 class TorchContext:
     def __init__(self, model: Any) -> None:
         self._model, self.cache = model, transformers.DynamicCache(config=model.config)
+        self.adapter = np.zeros((len(model.layers), 2, 1, model.config.hidden_size), np.float32)
 
     @property
     def length(self) -> int:
@@ -67,8 +70,9 @@ class TorchContext:
     @torch.inference_mode()
     def read(self, x: Floats) -> Floats:
         embeddings = torch.tensor(x, device=self._model.device)
-        # By position, since transformers is renaming the cache's argument.
-        output = self._model(None, None, None, self.cache, embeddings, use_cache=True)
+        with adapted(self._model, torch.tensor(self.adapter, device=self._model.device)):
+            # By position, since transformers is renaming the cache's argument.
+            output = self._model(None, None, None, self.cache, embeddings, use_cache=True)
         return output.last_hidden_state.cpu().numpy()
 
     def rewind(self, length: int) -> None:

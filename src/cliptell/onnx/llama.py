@@ -21,7 +21,7 @@ from cliptell.storage.weights import fetch_tensors
 
 logger = logging.getLogger(__name__)
 
-RECIPE = 2
+RECIPE = 4
 """Raise it with any change to what the graphs compute, so that cached graphs are made again."""
 
 _BODY, _HEAD, _EMBEDDINGS = "language.onnx", "head.onnx", "embeddings.npy"
@@ -96,6 +96,7 @@ class LanguageModel:
     def stack(self, contexts: Sequence["Context"], copies: int) -> "Context":
         """`copies` rows for each of these contexts, which have one row and are equally long."""
         stacked = Context(self, len(contexts) * copies, contexts[0].capacity)
+        stacked.adapter = contexts[0].adapter
         for index, context in enumerate(contexts):
             stacked.copy_from(context, slice(index * copies, (index + 1) * copies))
         return stacked
@@ -108,8 +109,10 @@ class Context:
         self._model, self.capacity = model, capacity
         self.length = 0
         shape = model.shape
+        self.adapter = np.zeros((shape.depth, 2, 1, shape.width), np.float32)
+        """For the tokens to come; see `models/adapter.py`."""
         size = (2 * shape.depth, rows, shape.key_heads, capacity, shape.head_width)
-        self._cache = np.zeros(size, np.float32)
+        self.cache = np.zeros(size, np.float32)
         self._bind(rows)
 
     def read(self, x: Floats) -> Floats:
@@ -120,7 +123,8 @@ class Context:
         rows, count, width = x.shape
         self.length += count
         last = np.full(rows, self.length - 1, np.int32)
-        states = self._run(x=x.reshape(-1, width), last=last, total=np.array(self.length, np.int32))
+        total = np.array(self.length, np.int32)
+        states = self._run(x=x.reshape(-1, width), last=last, total=total, adapter=self.adapter)
         return states.reshape(x.shape)
 
     def rewind(self, length: int) -> None:
@@ -130,7 +134,7 @@ class Context:
     def copy_from(self, other: "Context", rows: slice) -> None:
         """Let `rows` hold what the one row of `other` does."""
         self.length = other.length
-        self._cache[:, rows, :, : self.length] = other._cache[:, :, :, : self.length]
+        self.cache[:, rows, :, : self.length] = other.cache[:, :, :, : self.length]
 
     def reorder(self, parents: NDArray[np.int64], since: int) -> None:
         """Row i carries on from row `parents[i]`. There may be fewer rows than before.
@@ -141,12 +145,12 @@ class Context:
             since = 0
             self._bind(len(parents))
         moved = np.flatnonzero(parents != np.arange(len(parents)))
-        held = self._cache[:, :, :, since : self.length]
+        held = self.cache[:, :, :, since : self.length]
         held[:, moved] = held[:, parents[moved]]
 
     def _bind(self, rows: int) -> None:
         self._rows = rows
-        buffers = {f"cache{index}": part[:rows] for index, part in enumerate(self._cache)}
+        buffers = {f"cache{index}": part[:rows] for index, part in enumerate(self.cache)}
         self._run = self._model.body.in_place(buffers)
 
 
@@ -168,6 +172,9 @@ def _product(x: Value, weight: Floats, quantised: bool) -> Value:
 def _write_body(g: Graph, weights: Weights, shape: Shape, quantised: bool) -> None:
     x = g.input("x", np.float32, "tokens", shape.width)
     last, total = g.input("last", np.int32, "rows"), g.input("total", np.int32)
+    # An input, so that all of a user's models share one copy of the prior.
+    adapter = g.input("adapter", np.float32, shape.depth, 2, "rank", shape.width)
+    factors = adapter.reshape(-1, shape.width).split(2 * shape.depth, axis=0)
     by_row = g.Concat(
         g.Shape(last), [-1, (shape.heads + 2 * shape.key_heads) * shape.head_width], axis=0
     )
@@ -202,4 +209,5 @@ def _write_body(g: Graph, weights: Weights, shape: Shape, quantised: bool) -> No
         normed = norm(x, f"{layer}.post_attention_layernorm")
         gate, up = linear(normed, f"{layer}.mlp", "gate", "up").split(2)
         x = x + linear(g.QuickGelu(gate, alpha=1.0) * up, f"{layer}.mlp", "down")
+        x = g.Gemm(g.Gemm(normed, factors[2 * index], transB=1), factors[2 * index + 1], x)
     g.output(states=norm(x, f"{_PREFIX}.norm"), **caches)

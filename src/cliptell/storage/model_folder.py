@@ -76,7 +76,8 @@ class Bundle:
     weights: Weights
     syntax_weights: Weights
     """GPT-2's fine-tuning: `NAME.down` and `NAME.up`, whose product is added to its tensor NAME,
-    or a replacement for NAME itself. Empty where GPT-2 is untuned or unused."""
+    or a replacement for NAME itself. Empty where GPT-2 is untuned or unused. `d2-vl` keeps its
+    prior's `adapter` here."""
 
     @property
     def config(self) -> ModelConfig:

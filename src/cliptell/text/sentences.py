@@ -12,7 +12,7 @@ _WORDS_AND_MARKS = re.compile(rf"{_WORD}|[.,;:!?]")
 _OPEN_QUOTATION = re.compile(r'(?:^| )"[^"]+$')
 _PREAMBLE = re.compile(
     r"(?:(?:The|This) image (?:shows|depicts|displays|features|is(?: of)?(?= an? ))"
-    r"|In (?:the|this) image,?(?: (?:we|I) can see)?) (\w)"
+    r"|In (?:the|this) image,?(?: (?:we|I) can see)?|A black and white photo of) (\w)"
 )
 
 FUNCTION_WORDS = frozenset(

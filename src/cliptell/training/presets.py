@@ -85,7 +85,6 @@ _LAPTOP: Settings = {
     "scst": {"epochs": 0, "learning_rate": 5e-5, "clips_per_batch": 32},
 }
 
-_BY_CONSENSUS = {"unsteered": True, "specificity": 200}
 _D2_VL: Settings = {
     "architecture": "d2-vl",
     "encoder": {"frames": 6},
@@ -93,8 +92,8 @@ _D2_VL: Settings = {
     "d2": {"width": 192, "heads": 4, "feedforward": 384, "temporal_layers": 1, "dropout": 0.2},
     "prior": {"strength": 0.3, "hint_strength": 2.0},
     "hint_width": 512,
-    "best": _BY_CONSENSUS | {"frames": 4, "beam": 3, "key_merge": 0.12, "views": 2},
-    "fast": _BY_CONSENSUS | {"frames": 2, "beam": 2, "merge": 8, "key_merge": 0.15},
+    "best": {"specificity": 100, "frames": 4, "beam": 3, "key_merge": 0.12, "views": 2},
+    "fast": {"specificity": 100, "frames": 2, "beam": 2, "merge": 8, "key_merge": 0.15},
     "data": {"vary_frames": True, "own_captions": True},
     "forecast": {"epochs": 7, "learning_rate": 5e-4},
     "train": {
@@ -246,6 +245,4 @@ def fine_tuning(model: ModelConfig) -> Recipe:
     """The recipe that teaches an existing model a little more."""
     changes = _FINE_TUNING_BY_FAMILY.get(model.architecture, _FINE_TUNING)
     recipe = preset(model.architecture).changed(changes)
-    # The prior's own sentences know none of the user's words, and would crowd those out.
-    own_words = {"text.min_count": 1, "best.unsteered": False, "fast.unsteered": False}
-    return recipe.model_copy(update=dict(model)).changed(own_words)
+    return recipe.model_copy(update=dict(model)).changed({"text.min_count": 1})

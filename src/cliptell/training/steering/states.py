@@ -18,6 +18,7 @@ from cliptell.storage.atomic import replacing
 from cliptell.storage.cache import cache_dir
 from cliptell.storage.features import Features
 from cliptell.storage.hub import identify
+from cliptell.storage.model_folder import Bundle
 from cliptell.training.footage import Footage, content_digest, read_extracted
 from cliptell.video.clip import Sampling
 from cliptell.video.reader import read_clip
@@ -37,11 +38,15 @@ class View:
 class CachedPrior:
     """It sees key frames as the `best` profile does. Any number of threads may share one."""
 
-    def __init__(self, config: ModelConfig, footage: Footage, options: ModelOptions) -> None:
+    def __init__(
+        self, config: ModelConfig, footage: Footage, options: ModelOptions, parent: Bundle | None
+    ) -> None:
         self._config, self._footage, merge = config, footage, config.best.key_merge
         self.prior = Prior(config.prior.source, options, merge)
+        self.adapter = self.prior.adapter_of(parent) if parent else None
         self.threads = 1 if options.wants_torch else options.threads
         self._key = [_RECIPE, identify(*config.prior.source), merge, options.wants_torch]
+        self._question = [config.prior.question, self.adapter is None or _digest(self.adapter)]
 
     def view(self, example: Example) -> View:
         path, frames = example.path, self._config.encoder.frames
@@ -58,13 +63,12 @@ class CachedPrior:
 
     def states(self, view: View, captions: Sequence[Tokens]) -> list[Floats]:
         """For each caption, the (tokens, width) states from which its tokens are predicted."""
-        question = self._config.prior.question
 
         def read() -> Floats:
             reading = self._read(view, max(map(len, captions)))
             return np.concatenate(self.prior.states(reading, captions))
 
-        states = self._cached([_digest(view), question, captions], read)
+        states = self._cached([_digest(view.key), self._question, captions], read)
         return np.split(states, np.cumsum([len(tokens) for tokens in captions])[:-1])
 
     def own_caption(self, view: View) -> Tokens:
@@ -75,11 +79,12 @@ class CachedPrior:
             (pool,) = prior.write([reading], prior.ends_sentence, config.max_tokens)
             return np.array(pool[0].tokens, np.float32)
 
-        key = [_digest(view), config.prior.question, config.max_tokens]
+        key = [_digest(view.key), self._question, config.max_tokens]
         return tuple(map(int, self._cached(key, write, np.float32)))
 
     def _read(self, view: View, room: int) -> Reading:
-        return self.prior.read(self.prior.prompt(view.key, self._config.prior.question), room)
+        prompt = self.prior.prompt(view.key, self._config.prior.question)
+        return self.prior.read(prompt, room, self.adapter)
 
     def _cached(self, key: object, make: Callable[[], Floats], kind: type = np.float16) -> Floats:
         name = hashlib.sha256(json.dumps([self._key, key]).encode()).hexdigest()
@@ -91,5 +96,5 @@ class CachedPrior:
         return read_extracted(home)
 
 
-def _digest(view: View) -> str:
-    return hashlib.sha256(view.key.tobytes()).hexdigest()
+def _digest(array: Floats) -> str:
+    return hashlib.sha256(array.tobytes()).hexdigest()

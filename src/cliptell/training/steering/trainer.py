@@ -64,7 +64,7 @@ def train(
         if not recipe.hint_width:
             raise UsageError("d2-vl needs concept hints: a SigLIP encoder, and hint_width above 0")
         material = _with_paths(material, inputs.videos)
-        prior = CachedPrior(recipe, material.footage, options)
+        prior = CachedPrior(recipe, material.footage, options, parent)
         held_out = read_targets(material.validation, prior, recipe, track)
         targets = read_targets(material.training, prior, recipe, track)
         if not held_out or not targets:
@@ -97,7 +97,7 @@ def train(
             said = (consensus.judge([scene])[0].candidates[0].text for scene in scenes)
             return {target.example.id: text for target, text in zip(some, said, strict=True)}
 
-        staged = _stage(run / "model", recipe, model)
+        staged = _stage(run / "model", recipe, model, parent)
         scorer = Scorer([target.example for target in held_out], material.training)
         scores = scorer.scores(captions(staged, held_out))
         before = report = None
@@ -133,14 +133,15 @@ def _with_paths(material: Material, videos: Path) -> Material:
     return replace(material, training=training, validation=validation)
 
 
-def _stage(folder: Path, recipe: Recipe, model: Steering) -> Bundle:
+def _stage(folder: Path, recipe: Recipe, model: Steering, parent: Bundle | None) -> Bundle:
     weights = {
         name: (tensor.float() if name == "tokens" else tensor.half()).numpy()
         for name, tensor in model.state_dict().items()
     }
     manifest = Manifest(model=recipe.model, feature_width=len(model.centre))
+    adapter = parent.syntax_weights if parent else {}
     shutil.rmtree(folder, ignore_errors=True)
-    model_folder.write_bundle(folder, manifest, Vocabulary(), weights, {}, "")
+    model_folder.write_bundle(folder, manifest, Vocabulary(), weights, adapter, "")
     return model_folder.load_bundle(folder)
 
 
