@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from cliptell.archive.search.fitting import by_pictures
+from cliptell.archive.search.fitting import by_pictures, with_better
 
 
 def fitting(best, others, **known):
@@ -33,3 +33,10 @@ def test_a_rare_subject_that_nothing_names_needs_a_clearer_picture():
     assert fitting([0.055], 300, giraffe=False, eats=True, grass=True) == []
     assert fitting([0.055], 300, dog=False, eats=True, grass=True) == [0]
     assert fitting([0.055], 300, giraffe=True, eats=False, grass=True) == [0]
+
+
+def test_a_segment_that_ranks_above_most_hits_fits_too():
+    scores, allowed = np.array([0.9, 0.8, 0.5, 0.4, 0.3]), np.ones(5, bool)
+    fits = np.array([False, True, False, True, False])
+    assert with_better(fits, scores, allowed).tolist() == [True, True, False, True, False]
+    assert not with_better(~allowed, scores, allowed).any()

@@ -52,9 +52,14 @@ def by_pictures(
     return close & (evidence >= by_chance)
 
 
-def by_words(words: WordMatches, allowed: Mask) -> Mask:
+def by_words(words: WordMatches, scores: Scores, allowed: Mask) -> Mask:
     """Two descriptions of one scene share few words. So part of a query will do, as long as its
     first word, which is mostly its subject, occurs somewhere."""
     best = words.anywhere.max(initial=0, where=allowed)
     answered = best >= MOST_WORDS or (best > 0 and next(iter(words.known.values())))
-    return (words.anywhere >= best / 2) & answered
+    return (scores >= scores.max(initial=0, where=allowed) / 2) & answered
+
+
+def with_better(fits: Mask, scores: Scores, allowed: Mask) -> Mask:
+    """A segment that ranks above most of those that fit is no weak hit."""
+    return fits | (scores > np.median(scores[fits & allowed])) if (fits & allowed).any() else fits

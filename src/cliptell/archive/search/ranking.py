@@ -21,6 +21,8 @@ QUOTE_WEIGHT = 0.2
 """That every word of the query is in a track, a name, or a caption that a person wrote."""
 QUOTE_POWER = 12
 """A description shares a word or two with much that is said, so part of a quote is worth little."""
+SCATTERED_POWER = 4
+"""The same where there are no pictures, for words that are anywhere in a segment."""
 LIKENESS_WEIGHT = 0.2
 """The cosine between two pictures, which ranges five times as widely."""
 
@@ -55,16 +57,16 @@ class Ranking:
         in_time = self._in_time() if query.periods else allowed
         eligible = allowed & in_time & words.has_phrases
 
-        self.scores = np.maximum(words.likeness, words.verbatim**2)
-        self.scores += CAPTION_WEIGHT * words.likeness + words.anywhere**2
-        self.fits, self.near = fitting.by_words(words, eligible), words.anywhere > 0
+        self.scores = np.maximum(words.likeness, words.anywhere**SCATTERED_POWER)
+        self.scores += CAPTION_WEIGHT * np.maximum(words.likeness, words.verbatim**SCATTERED_POWER)
+        self.fits, self.near = fitting.by_words(words, self.scores, eligible), words.anywhere > 0
         if not query.description:
             self.fits, self.near = in_time.copy(), in_time.copy()
         elif encoder and not query.is_file_name:
             self._look(encoder, allowed, eligible)
         if like is not None:
             self._compare(like, allowed)
-        self.scores += DATE_WEIGHT * (self._dated + (words.day > 0).astype(float))
+        self.scores += DATE_WEIGHT * self._dated
         self.fits &= eligible
         self.near &= allowed & ~self.fits
 
@@ -110,7 +112,7 @@ class Ranking:
         text = encoder.embed(self._query.description)
         prior = query_prior(encoder.name, len(text))
         bonus = CAPTION_WEIGHT * words.likeness + NAME_WEIGHT * words.name
-        bonus += QUOTE_WEIGHT * words.verbatim**QUOTE_POWER
+        bonus += QUOTE_WEIGHT * words.verbatim**QUOTE_POWER + DATE_WEIGHT * (words.day > 0)
         bias = bonus - embeddings.hubness()
         scores, self._times = embeddings.look(shifted(text, prior), allowed, bias)
         self._seen = seen = ~np.isnan(scores)
@@ -125,7 +127,7 @@ class Ranking:
             cosines, plain = np.where(eligible, [cosines, scores - bonus], np.nan)
             shown = fitting.by_pictures(cosines, plain, words.known, encoder.is_rare)
         enough = np.where(seen, fitting.NEARLY_ALL_WORDS, fitting.MOST_WORDS)
-        self.fits = shown | (words.anywhere >= enough)
+        self.fits = fitting.with_better(shown | (words.anywhere >= enough), self.scores, eligible)
 
     def _compare(self, like: Floats, allowed: Mask) -> None:
         cosines, self._times = self._embeddings.look(like, allowed)
