@@ -116,10 +116,12 @@ class Prior:
         seen in it.
         """
         if adapter is None:
-            return Reading(*self.language.begin(prompt, room), len(prompt))
-        context, _ = self.language.begin(prompt[:-1], room + 1)
-        context.adapter = adapter
-        return Reading(context, context.read(prompt[None, -1:])[0, 0], len(prompt))
+            context, state = self.language.begin(prompt, room)
+        else:
+            context, _ = self.language.begin(prompt[:-1], room + 1)
+            context.adapter = adapter
+            state = context.read(prompt[None, -1:])[0, 0]
+        return Reading(context, state, len(prompt))
 
     def write(
         self,
