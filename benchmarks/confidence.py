@@ -1,9 +1,10 @@
 """Fits the default model's confidence to blind grades.
 
     python benchmarks/confidence.py caption CLIP... > d2-vl.jsonl    # then grade, with grading.py
-    python benchmarks/confidence.py fit adapter
+    python benchmarks/confidence.py fit adapter spoilt
 
-`caption` writes the default's rows with the evidence behind each, which a grading keeps.
+`caption` writes the default's rows with the evidence behind each, which a grading keeps. The
+captions in `spoilt` are of blurred and darkened copies of clips, and were graded on the originals.
 """
 
 import json

@@ -71,8 +71,9 @@ def test_blur_dispute_and_frames_that_belie_it_lower_the_confidence():
     consensus, (scene, *_) = consensus_and_scenes()
     gist = module.unit(scene.features).mean(axis=0) / 10
     best = replace(consensus.judge([scene])[0].candidates[0], embedding=gist)
+    scene = replace(scene, sharpness=8)
     sure = module.confidence(scene, best)
-    assert module.confidence(replace(scene, sharpness=0.1), best) < sure
+    assert module.confidence(replace(scene, sharpness=1), best) < sure - 0.2
     assert module.confidence(scene, replace(best, log_probability=-10)) < sure
     assert module.confidence(scene, replace(best, embedding=-gist)) < sure
 

@@ -26,7 +26,7 @@ from cliptell.text.sentences import as_sentence, without_preamble
 from cliptell.vectors import unit
 from cliptell.video.clip import Pixels
 
-CONFIDENCE = (0.775, 18.52, 0.282, 0.439)
+CONFIDENCE = (1.105, 13.69, 0.216, 1.111)
 """A constant, then the weights of `evidence`. `benchmarks/confidence.py` fits them."""
 
 _ROWS_A_CORE = 16
@@ -198,8 +198,11 @@ class Consensus:
 
 
 def evidence(scene: Scene, said: Candidate) -> Floats:
-    """How well it matches the frames, how likely the views find it, and how sharp they are."""
-    sharpness = math.log((scene.sharpness + 0.1) / _TYPICAL_SHARPNESS)
+    """How well it matches the frames, how likely the views find it, and any lack of sharpness.
+
+    "A blurry view of a hand" matches any blur well, so the match alone would trust it.
+    """
+    sharpness = min(0, math.log((scene.sharpness + 0.1) / _TYPICAL_SHARPNESS))
     return np.array([_frames(scene).mean(axis=0) @ said.embedding, said.log_probability, sharpness])
 
 
