@@ -17,7 +17,7 @@ from cliptell.cpu import available_cores, thread_map
 from cliptell.describers.options import ModelOptions
 from cliptell.describers.prior import Prior, Reading
 from cliptell.generation.continuation import Answer, log_softmax
-from cliptell.generation.decoding import Floats, Tokens
+from cliptell.generation.decoding import Floats, Tokens, sigmoid
 from cliptell.onnx.d2_vl import Memory, Steering
 from cliptell.onnx.text import load_text_encoder
 from cliptell.storage.features import Features, pick_frames
@@ -207,7 +207,7 @@ def evidence(scene: Scene, said: Candidate) -> Floats:
 
 
 def confidence(scene: Scene, said: Candidate) -> float:
-    return 0.5 + 0.5 * math.tanh(np.dot(CONFIDENCE, (1, *evidence(scene, said))) / 2)
+    return float(sigmoid(np.dot(CONFIDENCE, (1, *evidence(scene, said)))))
 
 
 def _frames(scene: Scene) -> Features:

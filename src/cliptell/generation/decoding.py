@@ -6,10 +6,10 @@ Rows are laid out clip by clip: row `clip * copies + copy`.
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from cliptell.errors import CliptellError
 from cliptell.text.vocabulary import END, PAD, START, UNKNOWN
@@ -201,3 +201,8 @@ def _by_clip(
         ]
         for first in range(0, len(history), copies)
     ]
+
+
+def sigmoid(log_odds: ArrayLike) -> Any:
+    """By way of tanh, which cannot overflow."""
+    return 0.5 + 0.5 * np.tanh(np.divide(log_odds, 2))

@@ -21,6 +21,7 @@ from cliptell.generation.decoding import (
     SearchOptions,
     Tokens,
     beam_search,
+    sigmoid,
 )
 from cliptell.generation.guidance import Guidance
 from cliptell.text.vocabulary import START, Vocabulary
@@ -43,7 +44,7 @@ class Draft:
     """The mean log-probability of its tokens, and the logarithm of its expected CIDEr (or 0)."""
 
     def confidence(self, coefficients: Sequence[float]) -> float:
-        return 0.5 + 0.5 * math.tanh(np.dot(coefficients, (1, *self.evidence)) / 2)
+        return float(sigmoid(np.dot(coefficients, (1, *self.evidence))))
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,6 +11,7 @@ from accelerate.utils import gather_object
 
 from cliptell.annotations import Example
 from cliptell.config import ModelConfig, Profile
+from cliptell.generation.decoding import sigmoid
 from cliptell.generation.selection import PRIOR_CALIBRATION, CaptionSelector, Draft
 from cliptell.metrics import CiderD, dangling, identified
 from cliptell.models.runtime import TorchRuntime
@@ -135,7 +136,7 @@ def calibrate(outcome: Outcome, prior: tuple[float, ...] | None = None) -> tuple
     # The logistic's curvature is at most a quarter, and with that bound no step overshoots.
     curvature = evidence.T @ evidence / 4 + _PRIOR_STRENGTH * np.eye(len(start))
     for _ in range(200):
-        predicted = 0.5 + 0.5 * np.tanh(evidence @ coefficients / 2)
+        predicted = sigmoid(evidence @ coefficients)
         slope = evidence.T @ (predicted - good) + _PRIOR_STRENGTH * (coefficients - start)
         coefficients = coefficients - np.linalg.solve(curvature, slope)
     return tuple(round(value, 4) for value in coefficients.tolist())

@@ -62,4 +62,5 @@ def by_words(words: WordMatches, scores: Scores, allowed: Mask) -> Mask:
 
 def with_better(fits: Mask, scores: Scores, allowed: Mask) -> Mask:
     """A segment that ranks above most of those that fit is no weak hit."""
-    return fits | (scores > np.median(scores[fits & allowed])) if (fits & allowed).any() else fits
+    fitting = scores[fits & allowed]
+    return fits | (scores > np.median(fitting)) if len(fitting) else fits
