@@ -13,7 +13,7 @@ MSRVTT = $(DATA)/msrvtt/train_val_videodatainfo.json.gz
 # Installs compile nothing, so this would have every process compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: caption test lint ablation-encoder clean
+.PHONY: caption test lint speeds ablation-encoder clean
 
 caption: .venv/.ready
 	@.venv/bin/cliptell caption $(ARGS) -- "$${VIDEO:-samples/cat.mp4}"
@@ -27,6 +27,23 @@ lint: $(DEV)/.ready
 	$(DEV)/bin/lint-imports --no-cache
 	$(DEV)/bin/mypy
 
+# Every speed in docs/results.md, for an idle machine. ARGS go to speed.py.
+BENCHMARK = $(DEV)/bin/python benchmarks
+speeds: $(DEV)/.ready
+	$(BENCHMARK)/speed.py --data $(DATA) --clips 16 --dtypes $(ARGS)
+	$(BENCHMARK)/long_video.py --data $(DATA)
+	$(BENCHMARK)/large_archive.py scale
+	$(BENCHMARK)/new_words.py --data $(DATA) --time-only --model d2-vl
+	$(BENCHMARK)/new_words.py --data $(DATA) --time-only --model d2
+	$(BENCHMARK)/screen.py --data $(DATA) --only cost
+	$(BENCHMARK)/timeline_cost.py --data $(DATA)
+	$(BENCHMARK)/reading.py --data $(DATA)
+	$(BENCHMARK)/archive.py --clips 100 1000
+	$(BENCHMARK)/server.py --data $(DATA)
+	$(BENCHMARK)/metrics.py --data $(DATA)
+	$(BENCHMARK)/shortcuts.py
+
+# Each bundled model takes an hour or two on two cores.
 bundled-d2-vl: $(DEV)/.ready
 	$(DEV)/bin/python scripts/d2_vl_data.py $(DATA) $(RUNS)/data
 	$(DEV)/bin/cliptell train $(RUNS)/data/dataset.jsonl --preset d2-vl --out $(RUNS)/d2-vl --resume \

@@ -45,13 +45,11 @@ def main():
     parser.add_argument("--model", default="d2")
     parser.add_argument("--profile", default="best")
     parser.add_argument("--split", default="test", help="of MSR-VTT; choose settings on val")
+    parser.add_argument("--time-only", action="store_true", help="which suits d2-vl too")
     args, for_training = parser.parse_known_args()
     folder = args.data / "everyday"
     rows = map(json.loads, (folder / "captions.jsonl").read_text(encoding="utf-8").splitlines())
     captions = {row["file"]: row["caption"] for row in rows if row["file"] in CLIPS}
-    vocabulary = load_trained(args.model).vocabulary
-    whole_words = filter(vocabulary.opens_word, range(len(vocabulary)))
-    known = {word for token in whole_words for word in vocabulary.decode([token])}
 
     with tempfile.TemporaryDirectory() as scratch:
         annotations, mine = Path(scratch, "mine.json"), Path(scratch, "mine")
@@ -59,19 +57,24 @@ def main():
         command = [sys.executable, "-m", "cliptell", "train", annotations, "--videos", folder]
         start = time.perf_counter()
         subprocess.run([*command, "--from", args.model, "--out", mine, *for_training], check=True)
-        minutes = (time.perf_counter() - start) / 60
+        print(f"{args.model}: trained in {(time.perf_counter() - start) / 60:.1f} minutes.\n")
+        if args.time_only:
+            return
         with Captioner.from_pretrained(mine, profile=args.profile) as captioner:
             own = [row.caption for row in captioner.caption_many(folder / n for n in captions)]
         other, after = on_msrvtt(args.data / "msrvtt", args.split, mine, args.profile)
     _, before = on_msrvtt(args.data / "msrvtt", args.split, args.model, args.profile)
 
+    vocabulary = load_trained(args.model).vocabulary
+    whole_words = filter(vocabulary.opens_word, range(len(vocabulary)))
+    known = {word for token in whole_words for word in vocabulary.decode([token])}
     using = 0
     for wanted, said in zip(captions.values(), own, strict=True):
         used = (set(split_words(wanted)) - known) & set(split_words(said))
         using += bool(used)
         print(f"{'+' if used else '-'} {said}")
     stuttered = list(filter(stutters, [*own, *other]))
-    print(f"\nTrained in {minutes:.1f} minutes.")
+    print()
     for figure, met in (
         (
             f"New words for {using} of {len(own)} clips ({LEAST_CLIPS} or more)",
