@@ -206,7 +206,8 @@ _ABLATIONS: dict[str, Settings] = {
 SECOND_STAGE: Settings = {
     # All of a clip's captions share one pass through the encoder, which is nearly all the cost.
     **{"train.clips_per_batch": 12, "train.captions_per_clip": 20},
-    **{"train.learning_rate": 5e-4, "train.parent_clips": 0},
+    # The paper's rates. At five times those, perplexity on validation clips rises.
+    **{"train.learning_rate": 1e-4, "train.parent_clips": 0},
 }
 """For a variant that starts from another's finished model."""
 
