@@ -27,7 +27,7 @@ lint: $(DEV)/.ready
 	$(DEV)/bin/lint-imports --no-cache
 	$(DEV)/bin/mypy
 
-# Every speed in docs/results.md, for an idle machine. ARGS go to speed.py.
+# The speed benchmarks in one run, for an idle machine. ARGS go to speed.py.
 BENCHMARK = $(DEV)/bin/python benchmarks
 speeds: $(DEV)/.ready
 	$(BENCHMARK)/speed.py --data $(DATA) --clips 16 --dtypes $(ARGS)

@@ -22,10 +22,8 @@ TARGET_GROWTH = 0.15
 def caption(piece, minutes, profile):
     """The cues, the minutes taken, and the peak megabytes of all its processes together."""
     with tempfile.TemporaryDirectory() as folder:
-        video, output = (
-            loop(piece, Path(folder, "video.mp4"), 60 * minutes),
-            Path(folder, "o.jsonl"),
-        )
+        video = loop(piece, Path(folder, "video.mp4"), 60 * minutes)
+        output = video.with_suffix(".jsonl")
         command = [sys.executable, "-m", "cliptell", "caption", str(video), "--timeline"]
         _, seconds, peak = watch([*command, "--profile", profile, "--output", str(output)])
         return len(json.loads(output.read_bytes())["segments"]), seconds / 60, peak
@@ -44,8 +42,11 @@ def main():
             caption(pieces["edited"], 0.1, profile)
         short, long = ("edited", args.minutes / 10, "best"), ("edited", args.minutes, "best")
         fast = ("edited", args.minutes, "fast")
-        jobs = [short, long, fast, *((name, *long[1:]) for name in ("lecture", "fixed_camera"))]
-        runs = {job: caption(pieces[job[0]], *job[1:]) for job in jobs}
+        still = [(name, args.minutes, "best") for name in ("lecture", "fixed_camera")]
+        runs = {
+            (name, minutes, profile): caption(pieces[name], minutes, profile)
+            for name, minutes, profile in (short, long, fast, *still)
+        }
 
     print_table(
         ["Footage", "Minutes", "Profile", "Cues", "Minutes taken", "Peak MB"],
