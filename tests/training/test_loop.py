@@ -119,6 +119,22 @@ def test_scst_alone_must_beat_the_model_that_it_starts_from(tmp_path, monkeypatc
     np.testing.assert_equal(dict(load_bundle(tmp_path / "child").weights), dict(parent.weights))
 
 
+def test_without_keep_start_the_best_epoch_is_kept_though_it_is_worse(tmp_path, monkeypatch):
+    train(tmp_path / "parent", "vadd")
+    settings = {"train.keep_start": False, "train.epochs": 50, "train.patience": 3}
+    seen = script_validation(monkeypatch, [30, 20, 25, 10, 10, 10])
+    train(tmp_path / "child", "vadd", settings, parent=load_bundle(tmp_path / "parent"))
+    assert [record["CIDEr"] for record in log(tmp_path / "child", "CIDEr")] == [
+        30,
+        20,
+        25,
+        10,
+        10,
+        10,
+    ]
+    assert_exported(tmp_path / "child", seen[2])
+
+
 @pytest.fixture
 def any_precision(monkeypatch):
     """Accelerate fixes a process's precision at its first run."""

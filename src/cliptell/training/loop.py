@@ -90,7 +90,7 @@ class Loop:
                 if progress.best is None and is_trained and self._config.keep == "best":
                     # The weights to beat are those of the model given.
                     progress.best = self._record(objective, self._validate())
-                    self._best = self._network.snapshot()
+                    self._best = self._network.snapshot() if self._config.keep_start else {}
                 while not self._stage_is_over(objective.stage):
                     self._epoch(objective)
         self._share_failure()
@@ -143,7 +143,7 @@ class Loop:
             scores = self._validate()
             record = self._record(objective, scores)
             gain, enough = self._gain(scores)
-            if keep := gain > 0:
+            if keep := gain > 0 or not self._best:
                 progress.best, self._best = record, self._network.snapshot()
         progress.stale_epochs = 0 if gain > enough else progress.stale_epochs + 1
         progress.epoch, progress.position = progress.epoch + 1, 0

@@ -208,6 +208,8 @@ SECOND_STAGE: Settings = {
     **{"train.clips_per_batch": 12, "train.captions_per_clip": 20},
     # The paper's rates. At five times those, perplexity on validation clips rises.
     **{"train.learning_rate": 1e-4, "train.parent_clips": 0},
+    # Or else the variant that is tested could be the very model that it started from.
+    "train.keep_start": False,
 }
 """For a variant that starts from another's finished model."""
 

@@ -103,6 +103,8 @@ class TrainConfig(Stage):
     parent_clips: Natural = 150
     """In fine-tuning, the clips that the base model counts as; 0 turns rehearsing it off."""
     keep: Literal["best", "last"] = "best"
+    keep_start: bool = True
+    """Whether the best weights may be those of the model given, if no epoch beats them."""
     monitor: Literal["CIDEr", "perplexity"] = "CIDEr"
     """What says which cross-entropy epoch is best. On few clips, perplexity is much steadier."""
     min_gain: Share = 0.0
