@@ -37,6 +37,7 @@ speeds: $(DEV)/.ready
 	$(BENCHMARK)/new_words.py --data $(DATA) --time-only --model d2
 	$(BENCHMARK)/screen.py --data $(DATA) --only cost
 	$(BENCHMARK)/timeline_cost.py --data $(DATA)
+	$(BENCHMARK)/camera.py $(DATA)/msvd/clips --labels $(DATA)/motion/camera.tsv
 	$(BENCHMARK)/reading.py --data $(DATA)
 	$(BENCHMARK)/archive.py --clips 100 1000
 	$(BENCHMARK)/server.py --data $(DATA)

@@ -12,8 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 
 import av
+import memory
 import numpy as np
-import psutil
 
 TARGET_GROWTH = 0.15
 
@@ -29,27 +29,17 @@ def write_clips(folder, count):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(tiles)) + stream.encode())
 
 
-def usage(process):
-    """Resident bytes and open files, over the whole tree of processes."""
-    total = np.zeros(2, int)
-    with suppress(psutil.Error):
-        for member in (process, *process.children(recursive=True)):
-            with suppress(psutil.Error):
-                total += member.memory_info().rss, member.num_fds()
-    return total
-
-
 def caption(folder, count, model):
-    """Wall seconds, peak resident bytes and peak open files for `count` clips."""
+    """Wall seconds, peak resident megabytes and peak open files for `count` clips."""
     write_clips(folder, count)
     output = folder.with_suffix(".jsonl")
     command = [sys.executable, "-m", "cliptell", "caption", folder, "--output", output]
     command += ["--profile", "fast", "--model", model, "--keep-embeddings"]
-    start, peak = time.perf_counter(), np.zeros(2, int)
-    with psutil.Popen(command) as process:
+    start, peak = time.perf_counter(), (0, 0)
+    with subprocess.Popen(command) as process:
         while process.poll() is None:
-            peak = np.maximum(peak, usage(process))
-            with suppress(psutil.TimeoutExpired, subprocess.TimeoutExpired):
+            peak = np.maximum(peak, (memory.megabytes(process.pid), memory.open_files(process.pid)))
+            with suppress(subprocess.TimeoutExpired):
                 process.wait(0.25)
     if process.returncode or output.read_bytes().count(b"\n") != count:
         sys.exit(f"cliptell did not caption all {count} clips")
@@ -71,8 +61,8 @@ def main():
         ]
 
     print("| Clips | Seconds | Peak memory, MB | Peak open files |\n|---|---|---|---|")
-    for count, (seconds, memory, files) in zip(args.clips, runs, strict=True):
-        print(f"| {count:,} | {seconds:.0f} | {memory / 1e6:.0f} | {files} |")
+    for count, (seconds, megabytes, files) in zip(args.clips, runs, strict=True):
+        print(f"| {count:,} | {seconds:.0f} | {megabytes:.0f} | {files:.0f} |")
     growth = runs[1][1] / runs[0][1] - 1
     verdict = "met" if growth <= TARGET_GROWTH else "MISSED"
     print(f"\nMemory grew by {growth:+.1%} (at most {TARGET_GROWTH:.0%}): {verdict}.")

@@ -24,6 +24,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import memory
 import numpy as np
 import psutil
 
@@ -78,8 +79,7 @@ def run(checkout, folder, *arguments, expected, patience=math.inf):
                 break
             with suppress(psutil.Error):
                 if tick % 20 == 0:
-                    family = child, *child.children()
-                    peak = max(peak, sum(member.memory_info().rss for member in family))
+                    peak = max(peak, memory.megabytes(child.pid))
                     if not (finished := child.cpu_times().user < patience):
                         child.kill()
             time.sleep(0.01)
@@ -87,8 +87,8 @@ def run(checkout, folder, *arguments, expected, patience=math.inf):
         log.seek(0)
         output = log.read()
     assert not finished or (status == 0 and expected in output), output[-2000:]
-    peak = max(peak, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
-    return Cost(seconds, usage.ru_utime + usage.ru_stime, peak / 1e6, finished)
+    peak = max(peak, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6)
+    return Cost(seconds, usage.ru_utime + usage.ru_stime, peak, finished)
 
 
 def write_rows(path, videos):

@@ -6,6 +6,7 @@ take, such as `--set`, go to `cliptell train`.
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -19,6 +20,7 @@ from cliptell.describers.options import ModelOptions
 from cliptell.evaluation import captioning
 from cliptell.metrics import score
 from cliptell.metrics.wording import stutters
+from cliptell.storage.cache import cache_dir
 from cliptell.storage.features import FeatureFile
 from cliptell.text.sentences import split_words
 
@@ -55,8 +57,12 @@ def main():
         annotations, mine = Path(scratch, "mine.json"), Path(scratch, "mine")
         annotations.write_text(json.dumps(captions), encoding="utf-8")
         command = [sys.executable, "-m", "cliptell", "train", annotations, "--videos", folder]
+        command += ["--from", args.model, "--out", mine, *for_training]
+        # An earlier run has cached its work on these clips, so only converted models are shared.
+        (graphs := cache_dir() / "graphs").mkdir(parents=True, exist_ok=True)
+        Path(scratch, "graphs").symlink_to(graphs.absolute())
         start = time.perf_counter()
-        subprocess.run([*command, "--from", args.model, "--out", mine, *for_training], check=True)
+        subprocess.run(command, check=True, env=os.environ | {"CLIPTELL_CACHE": scratch})
         print(f"{args.model}: trained in {(time.perf_counter() - start) / 60:.1f} minutes.\n")
         if args.time_only:
             return

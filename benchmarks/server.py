@@ -15,11 +15,10 @@ import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from pathlib import Path
 
 import httpx
-import psutil
+from memory import megabytes
 
 CLIPTELL = [sys.executable, "-m", "cliptell"]
 LEAST_THROUGHPUT = 0.85
@@ -65,14 +64,6 @@ def run_command_line(folder: Path, options: list[str]) -> tuple[dict[str, dict],
     if len(moments) < 2:
         sys.exit(f"too few captions came from: {' '.join(command)}")
     return rows, rate(moments)
-
-
-def megabytes(pid: int) -> float:
-    root, total = psutil.Process(pid), 0
-    for process in [root, *root.children(recursive=True)]:
-        with suppress(psutil.NoSuchProcess):
-            total += process.memory_info().rss
-    return total / 1e6
 
 
 def address_of(service: subprocess.Popen) -> str:

@@ -19,6 +19,8 @@ import time
 from collections import defaultdict, namedtuple
 from pathlib import Path
 
+import memory
+
 Run = namedtuple("Run", "seconds captions from_start megabytes")
 
 
@@ -49,21 +51,17 @@ def contend(kind, settings, clips, spare):
 
 def watch(command, environment=None):
     """A command's output, seconds, and the peak resident megabytes of it and its children."""
-    import psutil
-
     start, peak, environment = time.perf_counter(), 0, os.environ | (environment or {})
-    with psutil.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as process:
         while True:
             try:
                 output, _ = process.communicate(timeout=0.1)
                 break
             except subprocess.TimeoutExpired:
-                with contextlib.suppress(psutil.NoSuchProcess):
-                    family = [process, *process.children(recursive=True)]
-                    peak = max(peak, sum(member.memory_info().rss for member in family))
+                peak = max(peak, memory.megabytes(process.pid))
         if process.wait():
             sys.exit(f"failed: {' '.join(command)}")
-    return output, time.perf_counter() - start, peak / 1e6
+    return output, time.perf_counter() - start, peak
 
 
 def typical_clips(folder):
