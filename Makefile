@@ -27,7 +27,7 @@ lint: $(DEV)/.ready
 	$(DEV)/bin/lint-imports --no-cache
 	$(DEV)/bin/mypy
 
-# The speed benchmarks in one run, for an idle machine. ARGS go to speed.py.
+# The speed benchmarks in one run: 40 minutes on two idle cores. ARGS go to speed.py.
 BENCHMARK = $(DEV)/bin/python benchmarks
 speeds: $(DEV)/.ready
 	$(BENCHMARK)/speed.py --data $(DATA) --clips 16 --dtypes $(ARGS)
@@ -62,7 +62,7 @@ bundled-%: $(DEV)/.ready
 	cp $(RUNS)/$*/*.json $(RUNS)/$*/*.safetensors* src/cliptell/bundled/$*/
 
 # D² with its encoder frozen and trained, three seeds each. If it is stopped, run it again.
-# Expect six core-hours, or under four with ARGS='--set encoder.frames=2'.
+# It takes about six core-hours.
 ablation-encoder: $(DEV)/.ready
 	$(DEV)/bin/cliptell ablate $(MSRVTT) --test $(DATA)/msrvtt/test_videodatainfo.json.gz \
 		--videos $(DATA)/msrvtt --features $(DATA)/msrvtt/siglip_features.safetensors \
